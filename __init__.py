@@ -1,0 +1,1 @@
+"""mailsift: a spam filter for people who run their own mail."""

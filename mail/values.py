@@ -1,0 +1,52 @@
+"""The values that every layer shares."""
+
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+
+class Envelope(NamedTuple):
+    """What the SMTP session says about a message. None means unknown."""
+
+    sender: str | None = None  # without angle brackets; "" is a bounce
+    recipients: tuple[str, ...] = ()
+    client_address: str | None = None  # the remote client, not the MTA that calls us
+    client_name: str | None = None  # its reverse name
+    helo: str | None = None
+    queue_id: str | None = None
+
+
+class Reason(NamedTuple):
+    """One piece of evidence. Positive points lean toward spam."""
+
+    name: str  # a stable upper-case symbol, such as BODY_WORDS
+    points: float
+    text: str  # plain words; may quote the message, so escape it for its destination
+
+
+class Verdict(NamedTuple):
+    """The judgement of one message. The reasons add up to the score, weightiest first."""
+
+    spam: bool
+    score: float
+    probability: float
+    threshold: float
+    reasons: tuple[Reason, ...] = ()
+    unscanned: str | None = None  # one word for why there is no score, such as "error"
+
+    @classmethod
+    def failed(cls, why: str, threshold: float = 0.0) -> "Verdict":
+        """The verdict on mail that goes on without a score."""
+        return cls(False, 0.0, 0.0, threshold, unscanned=why)
+
+
+class Example(NamedTuple):
+    """A message whose class is known."""
+
+    name: str  # where it came from, as the user spelled it
+    raw: bytes
+    spam: bool
+    category: str = ""  # lower case; priced by `decision.miss_cost`
+
+
+# What an entrance is handed. It answers with a verdict, and does not raise.
+Scan = Callable[[bytes, Envelope], Awaitable[Verdict]]
