@@ -1,0 +1,101 @@
+"""The verdict as header fields, and their place in a message.
+
+`tag` puts our fields on top and removes the verdicts that came with the message. Every other
+byte stays, and tagging twice gives the same result as tagging once.
+"""
+
+import re
+
+from ..mail.values import Verdict
+from ..mail.verdict_headers import is_verdict_header
+
+MAX_STARS = 50
+MAX_REASONS = 5
+
+# What must stay first in a file: a byte order mark and an mbox separator ("From :" is a field).
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*\n)?")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+# Space before the colon is obsolete, but readers accept it (RFC 5322, section 4.5).
+_FIELD_NAME = re.compile(rb"^[!-9;-~]+[ \t]*:", re.MULTILINE)
+_X_FIELD = re.compile(rb"\n([Xx]-[!-9;-~]*)[ \t]*:")
+_FIELD_END = re.compile(rb"\n(?![ \t])|\Z")
+_NOT_A_SYMBOL = re.compile(r"[^A-Za-z0-9_.-]")
+
+
+def shown_scores(verdict: Verdict) -> tuple[float, float]:
+    """Score and threshold to one decimal, such that comparing the two gives the verdict."""
+    score, threshold = round(verdict.score, 1), round(verdict.threshold, 1)
+    score = max(score, threshold) if verdict.spam else min(score, round(threshold - 0.1, 1))
+    return score + 0.0, threshold + 0.0  # the sum turns -0.0 into 0.0
+
+
+def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
+    """The (name, value) pairs to add, top first. Each value is one line of ASCII."""
+    if verdict.unscanned:
+        return [("X-Spam-Status", f"No, unscanned={_symbol(verdict.unscanned)}")]
+    score, threshold = shown_scores(verdict)
+    answer = "Yes" if verdict.spam else "No"
+    fields = [("X-Spam-Flag", "YES"), ("X-Spam", "Yes")] if verdict.spam else []
+    fields += [
+        ("X-Spam-Status", f"{answer}, score={score:.1f} required={threshold:.1f}"),
+        ("X-Spam-Score", f"{score:.1f}"),
+        ("X-Spam-Level", "*" * int(max(0, min(score, MAX_STARS)))),
+    ]
+    # Reasons have their own field, because careless rules look for "yes" anywhere in the status.
+    if top := verdict.reasons[:MAX_REASONS]:
+        reasons = (f"{_symbol(r.name)}={round(r.points, 1) + 0.0:.1f}" for r in top)
+        fields.append(("X-Spam-Reasons", ", ".join(reasons)))
+    return fields
+
+
+def tag(raw: bytes, verdict: Verdict, default_newline: bytes = b"\n") -> bytes:
+    """The message with this verdict and no other. Our lines end as its first line does."""
+    start = _end_of(_PREAMBLE, raw)
+    end = _end_of_head(raw, start)
+    newline = _first_newline(raw, start) or _first_newline(raw, 0) or default_newline
+    head = _without_verdicts(raw[start:end])
+    ours = b"".join(
+        f"{name}: {value}".encode() + newline for name, value in verdict_fields(verdict)
+    )
+    stray = 0
+    if head and not _FIELD_NAME.search(head):
+        ours += newline  # there is no header block, and the text must stay the body
+    elif head.startswith((b" ", b"\t")):
+        stray = _end_of(_FIELD_END, head)  # below our fields, these lines would continue the last
+    return b"".join((raw[:start], head[:stray], ours, head[stray:], memoryview(raw)[end:]))
+
+
+def _symbol(text: str) -> str:
+    return _NOT_A_SYMBOL.sub("_", text[:64])
+
+
+def _end_of(pattern: re.Pattern[bytes], text: bytes, start: int = 0) -> int:
+    match = pattern.search(text, start)
+    return match.end() if match else len(text)
+
+
+def _end_of_head(raw: bytes, start: int) -> int:
+    """Where the first blank line begins. Dovecot reads fields up to there, past malformed ones."""
+    if raw.startswith((b"\n", b"\r\n"), start):
+        return start
+    blank = _BLANK_LINE.search(raw, start)
+    return blank.start() + 1 if blank else len(raw)
+
+
+def _first_newline(raw: bytes, start: int) -> bytes | None:
+    end = raw.find(b"\n", start)
+    if end < 0:
+        return None
+    return b"\r\n" if raw.endswith(b"\r", start, end) else b"\n"
+
+
+def _without_verdicts(head: bytes) -> bytes:
+    kept = []
+    position = 0
+    # With a newline in front, a match starts at the offset that its field has in `head`.
+    for field in _X_FIELD.finditer(b"\n" + head):
+        if is_verdict_header(field[1]):
+            kept.append(head[position : field.start()])
+            position = _end_of(_FIELD_END, head, field.start())
+    kept.append(head[position:])
+    return b"".join(kept)
