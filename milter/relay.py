@@ -1,0 +1,239 @@
+"""The SMTP client that hands mail to the next hop.
+
+Whatever keeps us from hearing the next hop's answer is a RelayError. A connection is used again
+only after a finished transaction, so nothing of one message can leak into the next.
+"""
+
+import asyncio
+import logging
+import os
+from collections import deque
+from collections.abc import Iterable
+from typing import cast
+
+from ..config import Proxy, parse_address
+from . import xforward
+from .smtp import CRLF, ProtocolError, Reply, ReplyParser, encode_data, parse_extensions
+
+log = logging.getLogger(__name__)
+
+HOSTNAME = "localhost"
+# An open connection holds one of the MTA's processes, and keeps it on its old settings.
+KEEP_SECONDS = 2.0
+MAX_TRANSACTIONS = 100
+
+
+class RelayError(Exception):
+    """The next hop is dead, slow or talks nonsense."""
+
+
+class RelayTimeout(RelayError):
+    """The next hop is slow, so trying again at once would only double the wait."""
+
+
+class Relay(asyncio.Protocol):
+    """One connection to the next hop."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, settings: Proxy) -> None:
+        self.settings = settings
+        self.extensions: dict[bytes, list[bytes]] = {}
+        self.transactions = 0
+        self._loop = asyncio.get_running_loop()
+        self._parser = ReplyParser()
+        self._replies: deque[Reply] = deque()
+        self._awaited = 1  # replies that are due: at first, the greeting
+        self._waiter: asyncio.Future[None] | None = None
+        self._error: RelayError | None = None
+
+    @classmethod
+    async def connect(cls, settings: Proxy) -> "Relay":
+        relay = cls(settings)
+        address = parse_address(settings.relay)
+        try:
+            async with asyncio.timeout(settings.timeout):
+                if isinstance(address, str):
+                    await relay._loop.create_unix_connection(lambda: relay, address)
+                else:
+                    await relay._loop.create_connection(lambda: relay, *address)
+        except TimeoutError:
+            raise RelayTimeout(f"no connection within {settings.timeout:g} s") from None
+        except OSError as error:
+            known = error.errno and error.errno > 0  # the resolver's numbers are negative
+            raise RelayError(os.strerror(error.errno or 0) if known else str(error)) from None
+        try:
+            await relay._greet()
+        except BaseException:
+            relay.close()
+            raise
+        return relay
+
+    @property
+    def usable(self) -> bool:
+        return self._error is None and not self._awaited
+
+    async def mail(self, command: bytes, client: xforward.Attributes) -> Reply:
+        """Open a transaction on behalf of this remote client."""
+        self.transactions += 1
+        lines = xforward.commands(client, self.extensions.get(b"XFORWARD", ()))
+        if b"PIPELINING" in self.extensions:
+            self._send([CRLF.join([*lines, command, b""])], replies=len(lines) + 1)
+            *answers, reply = [await self._reply() for _ in range(len(lines) + 1)]
+        else:
+            *answers, reply = [await self.command(line) for line in (*lines, command)]
+        for answer in answers:
+            if not answer.positive:
+                log.warning("next hop %s refused XFORWARD: %r", self.settings.relay, answer.text)
+        return reply
+
+    async def command(self, line: bytes) -> Reply:
+        self._send([line + CRLF])
+        return await self._reply()
+
+    async def data(self, message: bytes) -> Reply:
+        """Send the message. A positive reply means that the next hop has taken it."""
+        reply = await self.command(b"DATA")
+        if reply.code >= 400:
+            self.close()  # its transaction is still open
+            return reply
+        if reply.code == 354:
+            self._send(encode_data(message))
+            reply = await self._reply()
+            if reply.positive or reply.code >= 400:
+                return reply
+        raise RelayError(f"unexpected reply to DATA: {reply.text[:200]!r}")
+
+    def close(self) -> None:
+        """Leave. The next hop drops a transaction that has not had its final dot."""
+        if self.usable:
+            self._error = RelayError("connection closed")
+            self._transport.write(b"QUIT\r\n")
+        self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            replies = self._parser.feed(data)
+        except ProtocolError as error:
+            self._fail(RelayError(str(error)))
+            return
+        due, extra = replies[: self._awaited], replies[self._awaited :]
+        self._awaited -= len(due)
+        self._replies += due
+        if extra:  # it must never pass for the answer to a later command
+            self._fail(RelayError(f"it said out of turn: {extra[0].text[:200]!r}"))
+        elif due:
+            self._wake()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._fail(RelayError("connection lost"))
+
+    async def _greet(self) -> None:
+        reply = await self._reply()
+        if reply.positive:
+            reply = await self.command(b"EHLO " + HOSTNAME.encode())
+            if reply.positive:
+                self.extensions = parse_extensions(reply)
+            elif reply.code >= 500:  # RFC 5321, section 3.2
+                reply = await self.command(b"HELO " + HOSTNAME.encode())
+        if not reply.positive:
+            raise RelayError(f"it refused the session: {reply.text[:200]!r}")
+
+    def _send(self, pieces: Iterable[bytes], replies: int = 1) -> None:
+        if self._error:
+            raise self._error
+        self._awaited += replies
+        self._transport.writelines([piece for piece in pieces if piece])
+
+    async def _reply(self) -> Reply:
+        if not self._replies and not self._error:
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_later(self.settings.timeout, self._time_out)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        if self._error and not self._replies:
+            raise self._error
+        return self._replies.popleft()
+
+    def _time_out(self) -> None:
+        self._fail(RelayTimeout(f"no reply within {self.settings.timeout:g} s"))
+
+    def _fail(self, error: RelayError) -> None:
+        self._error = self._error or error
+        self._transport.abort()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+class RelayPool:
+    """Keeps connections for a moment: a before-queue filter is called anew for each message."""
+
+    def __init__(self) -> None:
+        self._idle: dict[Relay, asyncio.TimerHandle] = {}
+
+    async def extensions(self, settings: Proxy) -> dict[bytes, list[bytes]]:
+        """What the next hop offers."""
+        relay = self._take(settings) or await Relay.connect(settings)
+        self.release(relay)
+        return relay.extensions
+
+    async def begin(
+        self, settings: Proxy, command: bytes, client: xforward.Attributes
+    ) -> tuple[Relay, Reply]:
+        """Send MAIL. Unless the reply is positive, the connection comes back closed."""
+        if relay := self._take(settings):
+            # The next hop may have hung up just now, or may allow few messages a connection.
+            try:
+                reply = await _mail_or_close(relay, command, client)
+                if reply.code != 421:
+                    return relay, reply
+            except RelayTimeout:
+                raise
+            except RelayError as error:
+                log.debug("a kept connection to %s failed: %s", settings.relay, error)
+        relay = await Relay.connect(settings)
+        return relay, await _mail_or_close(relay, command, client)
+
+    def release(self, relay: Relay) -> None:
+        """Take back a connection that has no open transaction."""
+        if relay.usable and relay.transactions < MAX_TRANSACTIONS:
+            loop = asyncio.get_running_loop()
+            self._idle[relay] = loop.call_later(KEEP_SECONDS, self._drop, relay)
+        else:
+            relay.close()
+
+    def close(self) -> None:
+        for relay in list(self._idle):
+            self._drop(relay)
+
+    def _take(self, settings: Proxy) -> Relay | None:
+        while self._idle:
+            relay, timer = self._idle.popitem()
+            timer.cancel()
+            if relay.usable and relay.settings == settings:
+                return relay
+            relay.close()
+        return None
+
+    def _drop(self, relay: Relay) -> None:
+        self._idle.pop(relay).cancel()
+        relay.close()
+
+
+async def _mail_or_close(relay: Relay, command: bytes, client: xforward.Attributes) -> Reply:
+    try:
+        reply = await relay.mail(command, client)
+    except BaseException:
+        relay.close()
+        raise
+    if not reply.positive:
+        relay.close()  # it still holds this client's XFORWARD attributes
+    return reply

@@ -1,0 +1,139 @@
+"""SMTP on the wire, free of I/O: commands and message data in, replies in, message data out.
+
+The parsers give the same result wherever their input is split, and hold bounded memory.
+Only CRLF.CRLF ends a message. A decoded message has no bare CR or LF, so no next hop can find an
+end of data inside it ("SMTP smuggling").
+"""
+
+import re
+from typing import NamedTuple
+
+CRLF = b"\r\n"
+MAX_COMMAND = 8192  # RFC 5321 asks for 512, extensions add to that, and Postfix passes on 2048
+MAX_REPLY = 65536
+
+_END_OF_DATA = b"\r\n.\r\n"
+_REPLY_LINE = re.compile(rb"[2-5]\d\d(?:[ -]|\Z)")
+# A path in angle brackets, where a quoted string may hold anything, or a bare word.
+_PATH = re.compile(rb'[^:]*:\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|(\S*))')
+_SIZE = re.compile(rb"\sSIZE=(\d{1,20})(?!\S)", re.IGNORECASE)
+
+
+class ProtocolError(Exception):
+    """The peer does not speak SMTP."""
+
+
+class Reply(NamedTuple):
+    code: int
+    text: bytes  # every line with its code, joined by CRLF, without the last line ending
+
+    @property
+    def positive(self) -> bool:
+        return 200 <= self.code < 300
+
+
+class ReplyParser:
+    """What a server sends, as whole replies."""
+
+    def __init__(self) -> None:
+        self._partial = b""
+        self._lines: list[bytes] = []
+        self._size = 0
+
+    def feed(self, data: bytes) -> list[Reply]:
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        replies = []
+        for line in lines:
+            self._size += len(line)
+            line = line.rstrip(b"\r").replace(b"\r", b" ")
+            if self._size > MAX_REPLY or not _REPLY_LINE.match(line):
+                raise ProtocolError(f"not an SMTP reply: {line[:80]!r}")
+            self._lines.append(line)
+            if line[3:4] != b"-":
+                replies.append(Reply(int(line[:3]), CRLF.join(self._lines)))
+                self._lines, self._size = [], 0
+        if self._size + len(self._partial) > MAX_REPLY:
+            raise ProtocolError("an endless reply")
+        return replies
+
+
+class ClientParser:
+    """What a client sends: command lines and, after `begin_data`, one message."""
+
+    def __init__(self) -> None:
+        self._buffer = b""
+        self._position = 0
+        self._pieces: list[bytes] = []
+        self._room = 0
+
+    def feed(self, data: bytes) -> None:
+        self._buffer = self._buffer[self._position :] + data
+        self._position = 0
+
+    def next_command(self) -> bytes | None:
+        """The next line without its ending, or None for now. A line over MAX_COMMAND is cut,
+        but stays over it."""
+        start, cut = self._position, self._position + MAX_COMMAND + 2
+        end = self._buffer.find(b"\n", start)
+        if end < 0:
+            self._buffer = self._buffer[:cut]
+            return None
+        self._position = end + 1
+        return self._buffer[start : min(end, cut)].removesuffix(b"\r").replace(b"\r", b" ")
+
+    def begin_data(self, limit: int) -> None:
+        # The line ending of DATA counts toward the end mark, and toward a first stuffed dot.
+        self._buffer = CRLF + self._buffer[self._position :]
+        self._position = 0
+        self._room = limit + len(CRLF)
+
+    def data_complete(self) -> bool:
+        """Decode what has been fed, and say whether the message has ended."""
+        buffer = self._buffer
+        end = buffer.find(_END_OF_DATA)
+        if end >= 0:
+            piece, self._position = buffer[: end + len(CRLF)], end + len(_END_OF_DATA)
+        else:
+            held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(_END_OF_DATA[:n]))
+            piece, self._buffer = buffer[: len(buffer) - held], buffer[len(buffer) - held :]
+        if piece and self._room >= 0:
+            piece = with_crlf(piece.replace(b"\r\n.", CRLF))
+            self._room -= len(piece)
+            self._pieces.append(piece if self._pieces else piece[len(CRLF) :])
+        if self._room < 0:
+            self._pieces.clear()
+        return end >= 0
+
+    def take_message(self) -> bytes | None:
+        """The message that has ended, or None if it was over the limit."""
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces) if self._room >= 0 else None
+
+
+def with_crlf(text: bytes) -> bytes:
+    """Bare LF becomes CRLF and bare CR a space, as in Postfix."""
+    if text.count(b"\n") == text.count(b"\r") == text.count(CRLF):
+        return text
+    return text.replace(CRLF, b"\n").replace(b"\r", b" ").replace(b"\n", CRLF)
+
+
+def encode_data(message: bytes) -> list[bytes]:
+    """What to send after 354 (RFC 5321, section 4.5.2), for a message that is `with_crlf`."""
+    first = b"." if message.startswith(b".") else b""
+    last = b".\r\n" if message.endswith(CRLF) or not message else _END_OF_DATA
+    return [first, message.replace(b"\n.", b"\n.."), last]
+
+
+def parse_path(command: bytes) -> tuple[str, int]:
+    """The address in a MAIL or RCPT line, and its SIZE or 0. The next hop judges the syntax."""
+    path = _PATH.match(command)
+    if path is None:
+        return "", 0
+    size = _SIZE.search(command, path.end())
+    return (path[1] or path[2] or b"").decode(errors="replace"), int(size[1]) if size else 0
+
+
+def parse_extensions(reply: Reply) -> dict[bytes, list[bytes]]:
+    """The keywords of an EHLO reply with their parameters, in upper case."""
+    lines = (line[4:].upper().split() for line in reply.text.split(CRLF)[1:])
+    return {words[0]: words[1:] for words in lines if words}
