@@ -249,7 +249,7 @@ def _check_values(config: Config) -> None:
         ("allow", _check_allowed, config.allow),
         ("trusted_networks", parse_networks, config.trusted_networks),
         ("proxy.listen", parse_address, config.proxy.listen),
-        ("proxy.relay", functools.partial(_check_relay, config.proxy.listen), config.proxy.relay),
+        ("proxy.relay", functools.partial(check_relay, config.proxy.listen), config.proxy.relay),
     ):
         try:
             check(value)  # type: ignore[arg-type]
@@ -271,7 +271,8 @@ def _check_allowed(allow: tuple[str, ...]) -> None:
         raise MailsiftError("letting everyone in makes an open relay; list your mail servers only")
 
 
-def _check_relay(listen: str, relay: str) -> None:
+def check_relay(listen: str, relay: str) -> None:
+    """Refuse a next hop that is not an address, or is our own."""
     ours, theirs = parse_address(listen), parse_address(relay)
     loops = ours == theirs
     if isinstance(ours, tuple) and isinstance(theirs, tuple):

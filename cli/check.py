@@ -1,0 +1,58 @@
+"""`mailsift check`: score mail and print the verdicts."""
+
+import json
+import sys
+
+import click
+
+from ..errors import MailsiftError
+from ..mail.printable import printable
+from ..mail.values import Verdict
+from ..store.sources import Sources
+from .common import Setup, setup_options
+
+
+@click.command()
+@setup_options
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--explain", is_flag=True, help="Show the reasons, which add up to the score.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+def check(setup: Setup, sources: tuple[str, ...], explain: bool, as_json: bool) -> None:
+    """Score mail. Exits 0 if all of it is ham, 1 if any is spam, 2 on an error.
+
+    A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
+    """
+    status = 0
+    with Sources() as reader:
+        messages = [message for source in sources for message in reader.messages(source)]
+        if not messages:
+            raise MailsiftError(f"{', '.join(sources)}: no messages there")
+        pipeline = setup.pipeline()
+        for message in messages:
+            if (raw := message.read()) is None:
+                continue
+            verdict = pipeline.judge(raw, explain=explain)
+            name = message.name
+            click.echo(_json(name, verdict) if as_json else _text(name, verdict, explain))
+            status = max(status, 2 if verdict.unscanned else int(verdict.spam))
+    sys.exit(status)
+
+
+def _json(source: str, verdict: Verdict) -> str:
+    record = {"source": source, **verdict._asdict()}
+    record["reasons"] = [reason._asdict() for reason in verdict.reasons]
+    if verdict.unscanned is None:
+        del record["unscanned"]
+    return json.dumps(record)
+
+
+def _text(source: str, verdict: Verdict, explain: bool) -> str:
+    if verdict.unscanned:
+        return f"unscanned ({verdict.unscanned})  {printable(source)}"
+    label = "spam" if verdict.spam else "ham"
+    lines = [f"{label:<4} {verdict.score:6.1f}/{verdict.threshold:.1f}  {source}"]
+    if explain:
+        lines += [
+            f"    {points:+7.2f}  {name:<20} {text}" for name, points, text in verdict.reasons
+        ]
+    return "\n".join(map(printable, lines))

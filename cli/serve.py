@@ -1,0 +1,34 @@
+"""`mailsift serve`: run the daemon."""
+
+from pathlib import Path
+
+import click
+
+from .common import FILE, Setup, setup_options
+
+
+@click.command()
+@setup_options
+@click.option("--detach", is_flag=True, help="Go to the background. Not for use under systemd.")
+@click.option(
+    "--pid-file",
+    "--pidfile",
+    type=FILE,
+    metavar="FILE",
+    help="Default with --detach: mailsift.pid in the state folder.",
+)
+@click.option(
+    "--log-file",
+    type=FILE,
+    metavar="FILE",
+    help="Default: standard error; with --detach, mailsift.log in the state folder.",
+)
+def serve(setup: Setup, detach: bool, pid_file: Path | None, log_file: Path | None) -> None:
+    """Run the daemon that filters mail for Postfix.
+
+    A new model or edited settings take effect by themselves, or on SIGHUP. SIGTERM finishes
+    the messages in flight and stops.
+    """
+    from ..daemon.server import run
+
+    run(setup.config_file, setup.model_file, detach=detach, pid_file=pid_file, log_file=log_file)

@@ -1,0 +1,43 @@
+"""`mailsift train`: fit a model to labelled mail and write it."""
+
+import click
+
+from ..mail.printable import printable
+from ..store.examples import LabelledMail
+from ..store.files import check_writable, write_atomically
+from .common import Setup, progress, setup_options
+from .evaluate import describe
+from .labelled import mail_options
+
+
+@click.command()
+@setup_options
+@mail_options
+@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
+    """Learn from your own mail and write the model. A running daemon picks it up.
+
+    A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
+    """
+    config = setup.config()
+    check_writable(config.model_path)
+    with progress() as show:
+        show("Starting")
+        from ..model import training
+        from ..model.file import STARTER_PATH, dump_model, load_model
+        from ..model.metrics import measure
+        from ..pipeline import Pipeline
+
+        base = None if from_scratch else load_model(STARTER_PATH)
+        model = training.train(mail.examples(show), config, base, show)
+    write_atomically(config.model_path, dump_model(model))
+
+    threshold = Pipeline(config, model).threshold
+    held_out = model.held_out
+    spam = [bool(label) for label in held_out.spam]
+    scores = [float(score) for score in held_out.scores]
+    costs = list(map(config.decision.cost_of_error, spam, held_out.categories))
+    metrics = measure(spam, scores, [score >= threshold for score in scores], costs)
+    click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
+    click.echo(describe(metrics, threshold))
+    click.echo(f"Wrote {printable(str(config.model_path))}")

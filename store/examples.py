@@ -1,0 +1,60 @@
+"""Labelled mail for training and measuring, in delivery order.
+
+Order matters because held-out folds are cut by it. Index files come first, in their own
+order; the mail of all other sources follows, merged by the time of delivery.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import MailsiftError
+from ..mail.values import Example
+from .index import Labelled, read_index
+from .mailbox import read_mailbox
+from .sources import Sources
+
+
+@dataclass(frozen=True)
+class LabelledMail:
+    """Where the mail is, as the user named it."""
+
+    ham: tuple[str, ...] = ()
+    spam: tuple[str, ...] = ()
+    indexes: tuple[Path, ...] = ()
+    mailboxes: tuple[Path, ...] = ()
+
+    def examples(self, progress: Callable[[str], None] = lambda _: None) -> Iterator[Example]:
+        """One message at a time. A bad path is reported before the first is yielded."""
+        with Sources() as sources:
+            progress("Listing the mail")
+            entries = [entry for index in self.indexes for entry in read_index(index)]
+            loose = _once_each(self._loose(sources))
+            entries += sorted(loose, key=lambda entry: entry.message.delivery_time())
+            for number, (message, spam, category) in enumerate(entries):
+                if number % 100 == 0:
+                    progress(f"Reading message {number + 1:,} of {len(entries):,}")
+                if (raw := message.read()) is not None:
+                    yield Example(message.name, raw, spam, category)
+
+    def _loose(self, sources: Sources) -> Iterator[Labelled]:
+        for spam, names in ((False, self.ham), (True, self.spam)):
+            for name in names:
+                found = [Labelled(message, spam) for message in sources.messages(name)]
+                if not found:
+                    raise MailsiftError(f"{name}: no messages there")
+                yield from found
+        for mailbox in self.mailboxes:
+            found = list(read_mailbox(mailbox, sources))
+            if not found:
+                raise MailsiftError(f"{mailbox}: no mail there that someone has read or sorted")
+            yield from found
+
+
+def _once_each(entries: Iterable[Labelled]) -> Iterable[Labelled]:
+    """Sources may overlap. The same file under both labels is a slip that would spoil a model."""
+    unique: dict[Path, Labelled] = {}
+    for entry in entries:
+        if unique.setdefault(Path(entry.message.name).resolve(), entry).spam != entry.spam:
+            raise MailsiftError(f"{entry.message.name}: given both as ham and as spam")
+    return unique.values()
