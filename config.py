@@ -96,7 +96,8 @@ def parse_address(text: str) -> Address:
     """Read `host:port`, `[::1]:port` or `unix:/path`. Port 0 lets the system choose."""
     if text.startswith("unix:") and len(text) > len("unix:") and text.isprintable():
         return text.removeprefix("unix:")
-    match = re.fullmatch(r"(?:\[([0-9A-Za-z:.%]+)\]|([\w.-]+)):([0-9]{1,5})", text, re.ASCII)
+    host = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?"
+    match = re.fullmatch(rf"(?:\[({host}|[\w:.%]+:[\w.%]*)\]|({host})):(\d{{1,5}})", text, re.ASCII)
     if not match or int(match[3]) > 65535:
         raise MailsiftError(
             f"{text!r} is not an address such as 127.0.0.1:10025, [::1]:10025 or unix:/path"

@@ -54,7 +54,7 @@ class LazyGroup(click.Group):
         except OSError as error:
             cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         click.echo(f"mailsift: {printable(cause)}", err=True)
-        ctx.exit(2)
+        raise click.exceptions.Exit(2)
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
@@ -63,10 +63,17 @@ def cli() -> None:
     """A learning spam filter for people who run their own mail."""
 
 
+def _crash(*exception: Any) -> None:
+    """A bug shows its traceback, but must not exit 1, which a script would read as "spam"."""
+    sys.__excepthook__(*exception)
+    sys.exit(2)
+
+
 def main() -> None:
     # Our vectors are short: a BLAS thread pool only burns CPU. It reads these as numpy loads.
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    sys.excepthook = _crash
     cli(prog_name="mailsift")
 
 

@@ -41,7 +41,7 @@ def detached(keep: Iterable[int]) -> Iterator[Callable[[], None]]:
     The command that the user started waits for that call, so its exit status tells the truth
     and an error before it reaches the terminal.
     """
-    from daemon import DaemonContext
+    from daemon.daemon import DaemonContext  # python-daemon, not this package
 
     reading, writing = os.pipe()
     if child := os.fork():

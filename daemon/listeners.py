@@ -49,7 +49,8 @@ def open_listeners(config: Config) -> Iterator[list[Listener]]:
             try:
                 sock = _bind_unix(address) if isinstance(address, str) else _bind_tcp(*address)
             except OSError as error:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.args[-1]
+                number = error.errno or 0  # below 0 if a name does not resolve
+                cause = os.strerror(number) if number > 0 else error.args[-1]
                 raise MailsiftError(f"{name}.listen: cannot listen on {text}: {cause}") from None
             stack.enter_context(sock)
             if isinstance(address, str):

@@ -75,18 +75,18 @@ def _is_a_label(message: Stored, junk: bool, inbox: bool) -> bool:
         path = Path(message.name)
         flags = path.name.partition(":2,")[2]
         read, deleted = "S" in flags, "T" in flags or "D" in flags
-        moved = not inbox and path.parent.name == "cur"  # in new/, a Sieve rule filed it
+        handled = path.parent.name == "cur"  # in new/, it lies where it was delivered
     else:
         mozilla = re.match(r"[0-9a-fA-F]{4}", first_field(header, b"X-Mozilla-Status"))
         bits = int(mozilla[0], 16) if mozilla else 0
         read = "R" in first_field(header, b"Status") or bool(bits & 0x1)
         deleted = "D" in first_field(header, b"X-Status") or bool(bits & 0x8)
-        moved = not inbox and message.quoted
+        handled = bool(message.separator)  # an mbox does not say, so go by the folder
     if deleted or first_field(header, b"X-IMAP"):  # the latter is an mbox's own record
         return False
     verdict = first_field(header, b"X-Spam-Status").lower()
     if read or not verdict:
         return True
     if verdict.startswith("yes"):
-        return not junk  # somebody took it out of Junk
-    return junk or moved
+        return not junk and handled  # somebody took it out of Junk
+    return junk or (handled and not inbox)

@@ -1,0 +1,20 @@
+"""Settings that hold for every test."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("mailsift", derandomize=True, deadline=None, database=None)
+settings.load_profile("mailsift")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_this_machine(tmp_path_factory):
+    """No test reads the machine's own /etc/mailsift, or talks to its systemd."""
+    empty = tmp_path_factory.mktemp("settings") / "mailsift.toml"
+    empty.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MAILSIFT_CONFIG", os.fspath(empty))
+        patch.delenv("NOTIFY_SOCKET", raising=False)
+        yield
