@@ -6,14 +6,14 @@ MailsiftError with one line that names the file, the key and the fault.
 
 import difflib
 import functools
+import io
 import ipaddress
 import math
 import os
 import re
 import tomllib
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -144,8 +144,8 @@ def read_config(path: Path) -> bytes:
 def parse_config(data: bytes, path: Path) -> Config:
     """The settings in `data`, which is the content of the file at `path`."""
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
-        _check_keys(document, Config, "")
+        document = tomllib.loads(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
+        _tidy(document, Config, "")
         config = _anchored(msgspec.convert(document, Config), path.absolute().parent)
         _check_values(config)
         return replace(config, decision=_with_lower_case_categories(config.decision))
@@ -175,13 +175,14 @@ def setting_names(table: type[Table] = Config, prefix: str = "") -> list[str]:
 
 def _table_in(annotation: Any) -> type[Table] | None:
     """The table type that a field holds, also if it is optional."""
-    for candidate in (annotation, *getattr(annotation, "__args__", ())):
+    for candidate in (annotation, *get_args(annotation)):
         if isinstance(candidate, type) and issubclass(candidate, Table):
             return candidate
     return None
 
 
-def _check_keys(document: Mapping[str, Any], table: type[Table], prefix: str) -> None:
+def _tidy(document: dict[str, Any], table: type[Table], prefix: str) -> None:
+    """Refuse unknown keys, and put choices such as "Auto" in lower case."""
     known = {item.name: item.type for item in msgspec.structs.fields(table)}
     for key, value in document.items():
         if key not in known:
@@ -191,7 +192,9 @@ def _check_keys(document: Mapping[str, Any], table: type[Table], prefix: str) ->
             nearest = elsewhere[0] if elsewhere else prefix + here[0]
             raise MailsiftError(f"unknown setting {prefix + key!r}; did you mean {nearest!r}?")
         if (inner := _table_in(known[key])) and isinstance(value, dict):
-            _check_keys(value, inner, f"{prefix}{key}.")
+            _tidy(value, inner, f"{prefix}{key}.")
+        elif any(get_origin(kind) is Literal for kind in (known[key], *get_args(known[key]))):
+            document[key] = value.lower() if isinstance(value, str) else value
 
 
 def _in_toml_terms(complaint: str) -> str:

@@ -45,6 +45,7 @@ def test_paths_are_relative_to_the_file(tmp_path):
 def test_bom_crlf_and_the_case_of_categories_do_not_matter(tmp_path):
     clean = load(tmp_path, "[decision]\nmiss_cost = { adult = 4 }\n")
     assert load(tmp_path, "\ufeff[decision]\r\n\r\nmiss_cost = { Adult = 4 }\r\n") == clean
+    assert load(tmp_path, '[decision]\rthreshold = "Auto"\rmiss_cost.adult = 4') == clean
     assert clean.decision.cost_of_error(True, "adult") == 4
 
 
