@@ -13,6 +13,8 @@ MAX_COMMAND = 8192  # RFC 5321 asks for 512, extensions add to that, and Postfix
 MAX_REPLY = 65536
 
 _END_OF_DATA = b"\r\n.\r\n"
+_LEADING_DOT = re.compile(rb"\n\.")  # rare, and a pattern rules it out faster than `find`
+_ONE_LINE_REPLY = re.compile(rb"(([2-5]\d\d) [^\r\n]{0,512})\r\n")
 _REPLY_LINE = re.compile(rb"[2-5]\d\d(?:[ -]|\Z)")
 # A path in angle brackets, where a quoted string may hold anything, or a bare word.
 _PATH = re.compile(rb'[^:]*:\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^">])*)>|(\S*))')
@@ -41,6 +43,8 @@ class ReplyParser:
         self._size = 0
 
     def feed(self, data: bytes) -> list[Reply]:
+        if not self._partial and not self._lines and (whole := _ONE_LINE_REPLY.fullmatch(data)):
+            return [Reply(int(whole[2]), whole[1])]
         *lines, self._partial = (self._partial + data).split(b"\n")
         replies = []
         for line in lines:
@@ -90,14 +94,15 @@ class ClientParser:
     def data_complete(self) -> bool:
         """Decode what has been fed, and say whether the message has ended."""
         buffer = self._buffer
-        end = buffer.find(_END_OF_DATA)
+        dot = _LEADING_DOT.search(buffer)
+        end = buffer.find(_END_OF_DATA, max(dot.start() - 1, 0)) if dot else -1
         if end >= 0:
             piece, self._position = buffer[: end + len(CRLF)], end + len(_END_OF_DATA)
         else:
             held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(_END_OF_DATA[:n]))
             piece, self._buffer = buffer[: len(buffer) - held], buffer[len(buffer) - held :]
         if piece and self._room >= 0:
-            piece = with_crlf(piece.replace(b"\r\n.", CRLF))
+            piece = with_crlf(piece.replace(b"\r\n.", CRLF) if dot else piece)
             self._room -= len(piece)
             self._pieces.append(piece if self._pieces else piece[len(CRLF) :])
         if self._room < 0:
@@ -112,7 +117,8 @@ class ClientParser:
 
 def with_crlf(text: bytes) -> bytes:
     """Bare LF becomes CRLF and bare CR a space, as in Postfix."""
-    if text.count(b"\n") == text.count(b"\r") == text.count(CRLF):
+    # Replacing single bytes runs at the speed of memchr, and most mail needs no change.
+    if text.replace(b"\r", b"").replace(b"\n", CRLF) == text:
         return text
     return text.replace(CRLF, b"\n").replace(b"\r", b" ").replace(b"\n", CRLF)
 
@@ -121,7 +127,8 @@ def encode_data(message: bytes) -> list[bytes]:
     """What to send after 354 (RFC 5321, section 4.5.2), for a message that is `with_crlf`."""
     first = b"." if message.startswith(b".") else b""
     last = b".\r\n" if message.endswith(CRLF) or not message else _END_OF_DATA
-    return [first, message.replace(b"\n.", b"\n.."), last]
+    stuffed = message.replace(b"\n.", b"\n..") if _LEADING_DOT.search(message) else message
+    return [first, stuffed, last]
 
 
 def parse_path(command: bytes) -> tuple[str, int]:

@@ -1,0 +1,1 @@
+"""The filters that peers.py can train and measure, a module each."""

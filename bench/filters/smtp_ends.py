@@ -1,0 +1,94 @@
+"""The MTA on both sides of an SMTP proxy. Both ends run in the benchmark's own process, whose
+CPU time is not charged to the filter."""
+
+import smtplib
+import socket
+import socketserver
+import threading
+
+from .base import LOOPBACK, TIMEOUT_S
+
+END = b"\r\n.\r\n"
+OFFER = (
+    b"250-sink\r\n250-PIPELINING\r\n250-8BITMIME\r\n250-SMTPUTF8\r\n250-DSN\r\n"
+    b"250 XFORWARD NAME ADDR PORT PROTO HELO IDENT SOURCE\r\n"
+)
+
+
+class Sink(socketserver.ThreadingTCPServer):
+    """Takes every message, and answers it with its X-Spam-Status."""
+
+    daemon_threads = True
+
+    def __init__(self) -> None:
+        super().__init__((LOOPBACK, 0), _Session)
+        self.address = f"{LOOPBACK}:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+
+class _Session(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        self.request.sendall(b"220 sink\r\n")
+        while (lines := self.read_to(b"\r\n").splitlines()) not in ([], [b"QUIT"]):
+            if lines[0].startswith(b"EHLO"):
+                self.request.sendall(OFFER)
+            elif lines == [b"DATA"]:
+                self.request.sendall(b"354 go on\r\n")
+                status = self.read_to(END)[:1000].partition(b"X-Spam-Status:")[2]
+                self.request.sendall(b"250%s\n" % status.partition(b"\n")[0])
+            else:
+                self.request.sendall(b"250 ok\r\n" * len(lines))
+
+    def read_to(self, end: bytes) -> bytearray:
+        data = bytearray()
+        while not data.endswith(end) and (chunk := self.request.recv(1 << 18)):
+            data += chunk
+        return data
+
+
+def on_the_wire(message: bytes) -> bytes:
+    text = b"\n" + message.replace(b"\r\n", b"\n").removesuffix(b"\n")
+    return text.replace(b"\n.", b"\n..")[1:].replace(b"\n", b"\r\n") + END
+
+
+def send(port: int, host: str, address: str, wire: bytes) -> str:
+    """One message as smtpd_proxy_filter sends it, which is the dearer of Postfix's two routes:
+    a new connection, and no pipelining. Returns the text of the reply to the message."""
+    steps = (
+        b"EHLO mx.example.test\r\n",
+        f"XFORWARD NAME={host} ADDR={address} HELO={host} PROTO=ESMTP\r\n".encode(),
+        b"MAIL FROM:<user@example.net>\r\n",
+        b"RCPT TO:<user@example.test>\r\n",
+        b"DATA\r\n",
+        wire,
+        b"QUIT\r\n",
+    )
+    with (
+        socket.create_connection((LOOPBACK, port), TIMEOUT_S) as connection,
+        connection.makefile("rb") as stream,
+    ):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        replies = [stream.readline()]
+        for step in steps:
+            connection.sendall(step)
+            while (reply := stream.readline())[3:4] == b"-":
+                pass
+            if not reply.startswith((b"2", b"3")):
+                raise RuntimeError(f"the proxy answered {step[:20]!r} with {reply!r}")
+            replies.append(reply)
+    return replies[-2][4:].decode().strip()
+
+
+def send_many(port: int, wire: bytes, count: int) -> None:
+    """Messages as a busy content_filter sends them: one connection, with pipelining."""
+    envelope = (
+        b"XFORWARD ADDR=192.0.2.1\r\nMAIL FROM:<a@example.net>\r\nRCPT TO:<b@example.test>\r\n"
+    )
+    with smtplib.SMTP(LOOPBACK, port, "mx.example.test", TIMEOUT_S) as client:
+        client.ehlo()
+        for _ in range(count):
+            client.send(envelope + b"DATA\r\n")
+            codes = [client.getreply()[0] for _ in range(4)]
+            client.send(wire)
+            if [*codes, client.getreply()[0]] != [250, 250, 250, 354, 250]:
+                raise RuntimeError("the proxy refused a message")
