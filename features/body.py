@@ -1,0 +1,44 @@
+"""The words of a message: tokens, pairs and character n-grams, in any script."""
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ..config import Features
+from .groups import Sample
+
+if TYPE_CHECKING:
+    from Stemmer import Stemmer
+
+# Scripts without spaces give a token a character, so that their pairs stand for words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff"
+_TOKEN = re.compile(rf"(?:[^\W_{_UNSPACED}]+|[{_MARKS}$]+)++|[{_UNSPACED}]")
+_SPACE_BETWEEN_WORDS = bytes(b if bytes([b]).isalnum() or b == 36 else 32 for b in range(256))
+
+
+@cache
+def _stemmer() -> "Stemmer":
+    from Stemmer import Stemmer
+
+    return Stemmer("english")
+
+
+def split_words(text: str) -> list[bytes]:
+    if text.isascii():
+        return text.encode().translate(_SPACE_BETWEEN_WORDS).split()
+    return " ".join(_TOKEN.findall(text)).encode().split()
+
+
+def add_body(sample: Sample, subject: str, text: str, settings: Features) -> None:
+    if not settings.case:
+        subject, text = subject.lower(), text.lower()
+    words = split_words(f"{subject} {text}")
+    if settings.stemming:
+        words = _stemmer().stemWords(words)
+    sample.tokens["WORDS"] = words
+    if settings.word_pairs:
+        sample.tokens["PHRASES"] = words
+    if settings.char_ngrams:
+        sample.texts["SUBJECT"] = b" ".join(subject.encode().split())
+        sample.texts["TEXT"] = b" ".join(text.encode().split())

@@ -1,0 +1,102 @@
+"""What a domain name tells: who registered it, and whom it imitates."""
+
+import re
+from functools import cache, lru_cache
+
+from publicsuffixlist import PublicSuffixList
+from rapidfuzz.distance import OSA
+
+from .lookalikes import skeleton
+
+# Names that phishing borrows. A domain counts as the brand's own if it is registered under the
+# brand's name, or under one of the others listed with it.
+BRANDS: dict[str, tuple[str, ...]] = {
+    "adobe": ("adobesign", "echosign"),
+    "airbnb": (),
+    "amazon": ("amazonaws", "amazonses", "aws", "audible", "primevideo"),
+    "americanexpress": ("aexp", "amex"),
+    "bankofamerica": ("bofa",),
+    "barclays": ("barclaycard",),
+    "binance": (),
+    "citibank": ("citi",),
+    "coinbase": (),
+    "costco": (),
+    "dhl": (),
+    "docusign": (),
+    "dropbox": ("dropboxmail",),
+    "ebay": (),
+    "facebook": ("facebookmail", "fb", "meta"),
+    "fedex": (),
+    "google": ("googlemail", "googlegroups", "googleapis", "youtube"),
+    "hsbc": (),
+    "icloud": ("apple",),
+    "instagram": ("facebookmail",),
+    "linkedin": (),
+    "mcafee": (),
+    "metamask": (),
+    "microsoft": ("microsoftonline", "office", "office365", "azure", "sharepointonline"),
+    "netflix": (),
+    "paypal": ("paypalobjects",),
+    "santander": (),
+    "spotify": ("spotifymail",),
+    "usps": (),
+    "walmart": (),
+    "wellsfargo": ("wf",),
+    "wetransfer": (),
+    "whatsapp": (),
+}
+FREEMAIL = frozenset(
+    "126 163 aol gmail gmx hotmail icloud live mail outlook proton protonmail qq rediffmail yahoo "  # noqa: SIM905
+    "yandex ymail zoho".split()
+)
+_SKELETONS = {skeleton(brand): brand for brand in BRANDS}
+_WORDS = re.compile(r"[^\W_]+")
+
+
+@cache
+def _suffixes() -> PublicSuffixList:
+    return PublicSuffixList()
+
+
+@lru_cache(8192)
+def registered(host: str) -> str:
+    """The part of a host name that its owner registered: example.co.uk for www.example.co.uk."""
+    domain: str | None = _suffixes().privatesuffix(host)
+    return domain or host
+
+
+def owner(host: str) -> str:
+    """The registered name without its suffix: example for www.example.co.uk."""
+    return registered(host).partition(".")[0]
+
+
+def claimed_brand(name: str, host: str) -> str:
+    """The brand that a display name opens with, if the host is not the brand's own."""
+    words = [skeleton(word) for word in _WORDS.findall(name[:100])[:3]]
+    for count in range(1, len(words) + 1):
+        if brand := _SKELETONS.get("".join(words[:count])):
+            holder = owner(host)
+            return "" if holder == brand or holder in BRANDS[brand] else brand
+    return ""
+
+
+@lru_cache(4096)
+def imitated_brand(host: str) -> str:
+    """The brand that a host name is made to look like: paypa1.com, paypal.com.example.net."""
+    holder = owner(host)
+    if holder in BRANDS:
+        return ""
+    for label in host.removesuffix(registered(host)).split(".com.")[:-1]:
+        if (brand := label.rpartition(".")[2]) in BRANDS:
+            return brand
+    if holder.startswith("xn--"):
+        holder = holder[4:].encode().decode("punycode", "replace")
+    for word in holder.split("-"):
+        shape = skeleton(word)
+        for likeness, brand in _SKELETONS.items():
+            if len(brand) < 6 or word == brand or abs(len(shape) - len(likeness)) > 1:
+                continue
+            # One slip in a short name is often another real word.
+            if OSA.distance(shape, likeness, score_cutoff=1) <= (len(brand) > 8):
+                return brand
+    return ""

@@ -1,0 +1,79 @@
+"""Runs the feature families that are switched on over one message."""
+
+import re
+
+from ..config import Config, Features, parse_networks
+from ..mail.content import Content, read_content
+from ..mail.mime import Message
+from ..mail.route import Route, trace
+from ..mail.values import Envelope
+from .attachments import add_attachments
+from .body import add_body
+from .groups import Sample
+from .headers import add_headers, split_address
+from .links import add_links
+from .markup import add_markup
+from .misspelling import MANY, unmask
+from .punctuation import add_punctuation
+from .routing import add_routing
+
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+MAX_SUBJECT = 300  # characters
+MAX_TEXT = 3000  # characters; the opening of a long text says what it is
+
+# The marks that filters, ours among them, put in front of a subject.
+_SUBJECT_TAG = re.compile(
+    r"(?:[\[{(]|\*++) ?(?:possible )?(?:spam|junk)\b[^\]})*]{0,20}[\]})*]+ ?", re.I
+)
+_LONG_GAP = re.compile(r"\s{20}\s+")
+
+
+def _opening(text: str, length: int) -> str:
+    """The start of a text, to which long gaps add little."""
+    if len(text) > length and len(text[:length].split(None, 100)) <= 100:
+        text = _LONG_GAP.sub("\n", text)
+    return text[:length]
+
+
+def _has_gtube(message: Message, content: Content) -> bool:
+    if GTUBE in content.text or message.raw.find(GTUBE.encode(), message.root.start) >= 0:
+        return True
+    others = (*content.unshown, *content.attachments)[:5]
+    return any(GTUBE in part.text(16384) for part in others if part.kind.startswith("text/"))
+
+
+def extract(message: Message, content: Content, route: Route, settings: Features) -> Sample:
+    sample = Sample(test_spam=_has_gtube(message, content))
+    subject = _SUBJECT_TAG.sub("", content.subject)[:MAX_SUBJECT]
+    text = _opening(content.text, MAX_TEXT)
+    if settings.links:
+        add_links(sample, content, text, split_address(message.first.get("from", ""))[2])
+    if settings.misspelling:
+        plain, disguises = unmask(subject.replace("\n", " ") + "\n" + text)
+        subject, _, text = plain.partition("\n")
+        if disguises:
+            sample.signals["DISGUISED_WORD"] = disguises[0]
+        if len(set(disguises)) >= MANY:
+            sample.signals["DISGUISED_TEXT"] = ", ".join(list(dict.fromkeys(disguises))[:MANY])
+    if settings.body:
+        add_body(sample, subject, text, settings)
+    if settings.punctuation:
+        add_punctuation(sample, subject, text)
+    if settings.routing:
+        add_routing(sample, message, route)
+        add_headers(sample, message, route)
+    if settings.html:
+        add_markup(sample, content)
+    if settings.attachments:
+        add_attachments(sample, message, content)
+    if message.exceeded:
+        sample.signals["PAST_SCAN_LIMIT"] = ", ".join(sorted(message.exceeded))
+    sample.add_tokens("SIGNALS", list(sample.signals))
+    return sample
+
+
+def sample_of(raw: bytes, envelope: Envelope, settings: Features, config: Config) -> Sample:
+    """The one way from bytes to features, for training and for scoring alike."""
+    message = Message(raw)
+    route = trace(message, envelope, parse_networks(config.trusted_networks))
+    return extract(message, read_content(message), route, settings)

@@ -1,0 +1,112 @@
+"""The groups of features, and the hashing that turns them into one sparse binary vector.
+
+Each group owns a range of slots, so a sorted vector lists its groups one after another. A
+feature is present or absent; the learner scales each group to unit length, so that a long
+body cannot outvote a short header.
+"""
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Raise this with any change that moves a feature to another slot or alters its meaning.
+FEATURE_VERSION = 1
+
+Slots = NDArray[np.uint32]
+
+
+class Cut(Enum):
+    GRAMS = "every run of 4 bytes"
+    TOKENS = "tokens between spaces"
+    PAIRS = "pairs of neighbouring tokens"
+
+
+class Group(NamedTuple):
+    name: str
+    cut: Cut
+    bits: int
+    meaning: str
+
+
+GROUPS = (
+    Group("SUBJECT", Cut.GRAMS, 18, "the wording of the subject"),
+    Group("TEXT", Cut.GRAMS, 20, "the spelling and fragments of words in the text"),
+    Group("PUNCTUATION", Cut.GRAMS, 16, "the pattern of punctuation and capitals"),
+    Group("SENDER", Cut.GRAMS, 18, "the sender's and recipients' names and addresses"),
+    Group("HEADERS", Cut.GRAMS, 18, "the marks of the program that wrote the message"),
+    Group("RECEIVED", Cut.GRAMS, 18, "the servers that the message claims to have passed"),
+    Group("HTML", Cut.GRAMS, 16, "the HTML markup"),
+    Group("LINKS", Cut.GRAMS, 18, "where the links lead"),
+    Group("WORDS", Cut.TOKENS, 19, "the words of the subject and text"),
+    Group("ROUTE", Cut.TOKENS, 17, "the sending server and the route"),
+    Group("STRUCTURE", Cut.TOKENS, 14, "the parts and attachments"),
+    Group("SIGNALS", Cut.TOKENS, 16, "named signs of spam"),
+    Group("PHRASES", Cut.PAIRS, 20, "the pairs of words"),
+    Group("HEADER_ORDER", Cut.PAIRS, 15, "which header fields there are, and their order"),
+)
+INDEX = {group.name: number for number, group in enumerate(GROUPS)}
+BOUNDS = np.cumsum([0, *(1 << group.bits for group in GROUPS)], dtype=np.uint32)
+SIZE = int(BOUNDS[-1])
+
+_SHIFTS = np.array([32 - group.bits for group in GROUPS], np.uint32)
+_GOLDEN = np.uint32(0x9E3779B1)
+_PAIRING = np.uint32(0x85EBCA6B)
+_PAD = b"\0\0\0"
+_BY_CUT = {cut: [group.name for group in GROUPS if group.cut is cut] for cut in Cut}
+
+
+@dataclass(slots=True)
+class Sample:
+    """What the families found in one message, by the name of each group."""
+
+    texts: dict[str, bytes] = field(default_factory=dict)  # for groups cut into grams
+    tokens: dict[str, list[bytes]] = field(default_factory=dict)  # for the others
+    signals: dict[str, str] = field(default_factory=dict)  # name, and an example to quote
+    test_spam: bool = False  # it holds the GTUBE string: always spam, and never learned from
+
+    def add_tokens(self, group: str, tokens: list[str]) -> None:
+        self.tokens.setdefault(group, []).extend(" ".join(tokens).encode().split())
+
+
+def _hash_tokens(tokens: list[bytes]) -> Slots:
+    return np.fromiter(map(crc32, tokens), np.uint32, len(tokens))
+
+
+def slots_of(group: str, tokens: list[bytes]) -> Slots:
+    """The slot of each token in a group of tokens."""
+    number = INDEX[group]
+    slots: Slots = (_hash_tokens(tokens) * _GOLDEN >> _SHIFTS[number]) + BOUNDS[number]
+    return slots
+
+
+def vectorise(sample: Sample) -> Slots:
+    """The sorted slots of a sample's features."""
+    texts = [sample.texts.get(name) for name in _BY_CUT[Cut.GRAMS]]
+    counts = [len(text) + 3 if text else 0 for text in texts]
+    joined = _PAD.join([b"", *filter(None, texts), b""])
+    keys = [np.ndarray(sum(counts), "<u4", joined, strides=(1,))]
+
+    hashed: dict[int, Slots] = {}  # the words serve two groups, and are hashed once
+    for name in _BY_CUT[Cut.TOKENS]:
+        tokens = sample.tokens.get(name, [])
+        hashed[id(tokens)] = _hash_tokens(tokens)
+        keys.append(hashed[id(tokens)])
+        counts.append(len(tokens))
+    for name in _BY_CUT[Cut.PAIRS]:
+        tokens = sample.tokens.get(name, [])
+        hashes = hashed[id(tokens)] if tokens and id(tokens) in hashed else _hash_tokens(tokens)
+        keys.append(hashes[:-1] * _PAIRING + hashes[1:])
+        counts.append(len(keys[-1]))
+
+    slots: Slots = np.concatenate(keys)
+    slots *= _GOLDEN
+    slots >>= _SHIFTS.repeat(counts)
+    slots += BOUNDS[:-1].repeat(counts)
+    slots.sort()
+    first = np.ones(len(slots), bool)
+    np.not_equal(slots[1:], slots[:-1], out=first[1:])
+    return slots[first]

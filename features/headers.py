@@ -1,0 +1,107 @@
+"""The author's header fields: who claims to write, to whom, and with what program."""
+
+import re
+from functools import lru_cache
+
+from ..mail.decoding import decode_header
+from ..mail.mime import Message
+from ..mail.route import Route
+from ..mail.verdict_headers import is_filter_header
+from .domains import FREEMAIL, claimed_brand, imitated_brand, owner, registered
+from .groups import Sample
+from .routing import MASK_DIGITS
+
+_ADDRESS = re.compile(r"(?<![^\s<>\"',;:()])[^\s<>\"',;:()@]{1,64}@([^\s<>\"',;:()@]{1,253})")
+_PEOPLE = ("from", "reply-to", "sender", "to", "cc", "list-id", "organization")
+_PROGRAM = (
+    "message-id",
+    "x-mailer",
+    "user-agent",
+    "content-type",
+    "content-transfer-encoding",
+    "mime-version",
+    "x-priority",
+    "x-msmail-priority",
+    "x-mimeole",
+    "importance",
+    "precedence",
+    "auto-submitted",
+)
+# Fields that delivery, a mail store or a mail program adds or drops, and that other filters write.
+_NOT_THE_AUTHORS = re.compile(
+    r"(?:x-)?(?:received.*|return-path|delivered-to|delivery-date|envelope-.*|original-to|status"
+    r"|keywords|uid|uidl|uuid|imap.*|mozilla-.*|evolution.*|account-key|gmail-labels|gm-thrid"
+    r"|sieve.*|label|(?:resent-)?bcc|content-length|lines|authentication-results.*|mailsift.*"
+    r"|.*(?:scan|filter|milter|greylist|antiabuse).*)"
+)
+_WEEKDAY_AND_MONTH = bytes.maketrans(bytes(range(97, 123)) + bytes(range(65, 91)), b"a" * 52)
+
+
+@lru_cache(2048)
+def _is_authors(name: str) -> bool:
+    return not (_NOT_THE_AUTHORS.fullmatch(name) or is_filter_header(name.encode()))
+
+
+def split_address(value: str) -> tuple[str, str, str]:
+    """The display name, address and domain of the first mailbox in a field."""
+    value = value[:500]
+    name, bracket, rest = value.rpartition("<")
+    match = _ADDRESS.search(rest.lower())
+    name = decode_header(name).strip("\"' ") if bracket else ""
+    return (name, match[0], match[1].rstrip(".")) if match else (name, "", "")
+
+
+def _add_identity(sample: Sample, message: Message, route: Route) -> None:
+    first, signals = message.first, sample.signals
+    name, address, domain = split_address(first.get("from", ""))
+    home = registered(domain)
+    if not address:
+        signals["NO_SENDER"] = ""
+    # A mailing list puts its members' names on its own address.
+    if " via " not in name:
+        if (posed := _ADDRESS.search(name.lower())) and registered(posed[1]) != home:
+            signals["NAME_POSES_AS_ADDRESS"] = posed[0]
+        if brand := claimed_brand(name, domain):
+            signals["NAME_POSES_AS_BRAND"] = brand
+    if imitated_brand(domain):
+        signals["LOOKALIKE_SENDER"] = domain
+
+    _, answer, elsewhere = split_address(first.get("reply-to", ""))
+    if answer and answer != address and owner(elsewhere) in FREEMAIL:
+        signals["REPLY_TO_FREEMAIL"] = answer
+    for signal, other in (
+        ("REPLY_TO_ELSEWHERE", elsewhere),
+        ("RETURN_PATH_ELSEWHERE", (route.sender or "").partition("@")[2]),
+        ("MESSAGE_ID_ELSEWHERE", split_address(first.get("message-id", ""))[2]),
+    ):
+        if other and registered(other[:253]) != home:
+            signals[signal] = other
+
+    recipients = first.get("to", "").lower()
+    if "@" not in recipients:
+        signals["NO_VISIBLE_RECIPIENT"] = ""
+    elif recipients.count("@") + first.get("cc", "").count("@") > 7:
+        signals["MANY_RECIPIENTS"] = ""
+    elif address and address in recipients:
+        signals["FROM_IS_TO"] = ""
+    answers = "in-reply-to" in first or "references" in first
+    if not answers and first.get("subject", "")[:3].lower() == "re:":
+        signals["FALSE_REPLY"] = ""
+
+
+def add_headers(sample: Sample, message: Message, route: Route) -> None:
+    _add_identity(sample, message, route)
+    first = message.first
+    people = [f"{name[0]}:{message.header(name)[:200]}" for name in _PEOPLE if name in first]
+    if route.sender is not None:
+        people.append(f"<{route.sender[:200]}>")
+    sample.texts["SENDER"] = b" ".join("\n".join(people).encode().translate(MASK_DIGITS).split())
+
+    marks = " ".join(first[name][:200] for name in _PROGRAM if name in first).encode()
+    date = first.get("date", "")[:60].encode()
+    style = date[:-6].translate(_WEEKDAY_AND_MONTH).translate(MASK_DIGITS) + date[-6:]
+    sample.texts["HEADERS"] = b" ".join((*marks.translate(MASK_DIGITS).split(), style))
+
+    names = [name for name, _ in message.fields[route.own_fields :] if _is_authors(name[:60])]
+    sample.add_tokens("HEADER_ORDER", ["^", *names, "$"])
+    sample.add_tokens("STRUCTURE", names)

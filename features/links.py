@@ -1,0 +1,60 @@
+"""Links: where they lead, against what they show and who sent them."""
+
+import re
+
+from ..mail.content import Content
+from .domains import imitated_brand, registered
+from .groups import Sample
+from .markup import FEW_WORDS
+from .routing import MASK_DIGITS
+
+MAX_LINKS = 100
+
+_IN_TEXT = re.compile(r"https?://[^\s<>\"')\]]+|www\.[^\s<>\"')\]]+")
+_PARTS = re.compile(r"(?:https?:[/\\]*|(?=www\.))(?:([^/\\?#]*)@)?([^/\\?#:\s]{1,253})")
+_SHORTENERS = frozenset(
+    "adf.ly bit.do bit.ly buff.ly clck.ru cutt.ly goo.gl is.gd ow.ly rb.gy rebrand.ly s.id "  # noqa: SIM905
+    "shorturl.at t.co t.ly tiny.cc tinyurl.com v.gd".split()
+)
+
+
+def find_links(content: Content, text: str) -> list[str]:
+    """The targets that a reader could follow, in the HTML or in `text`."""
+    targets = [target[:500] for page in content.pages for target, _ in page.links]
+    if "://" in text or "www." in text:
+        targets += _IN_TEXT.findall(text)
+    return list(dict.fromkeys(targets))[:MAX_LINKS]
+
+
+def host_of(link: str) -> str:
+    match = _PARTS.match(link[:500].lower())
+    return match[2].rstrip(".,;") if match else ""
+
+
+def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -> None:
+    links = find_links(content, text)
+    images = [source for page in content.pages for source in page.images[:10]]
+    shortened = dict.fromkeys(link[:80] for link in (*links[:30], *images))
+    sample.texts["LINKS"] = " ".join(shortened).encode().lower().translate(MASK_DIGITS)
+
+    signals = sample.signals
+    hosts = dict.fromkeys(filter(None, map(host_of, links)))
+    for host in hosts:
+        if host[-1].isdigit() or host[0] == "[":
+            signals["LINK_TO_ADDRESS"] = host
+        elif host in _SHORTENERS:
+            signals["LINK_SHORTENED"] = host
+        elif imitated_brand(host):
+            signals["LINK_LOOKALIKE"] = host
+    for link in links:
+        if "@" in link and (match := _PARTS.match(link[:500].lower())) and "." in (match[1] or ""):
+            signals["LINK_WITH_USER"] = match[2]
+    if hosts and registered(sender_domain) not in map(registered, hosts):
+        signals["LINK_ELSEWHERE"] = ""
+    if hosts and len(_IN_TEXT.sub("", text[:1000])) < FEW_WORDS:
+        signals["LINK_ONLY"] = ""
+    for page in content.pages:
+        for target, label in page.links[:MAX_LINKS]:
+            shown = host_of(label)
+            if shown and (real := host_of(target)) and registered(shown) != registered(real):
+                signals["LINK_TEXT_MISMATCH"] = f"{shown} is {real}"

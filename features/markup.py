@@ -1,0 +1,32 @@
+"""HTML: the markup of what the reader sees, and the tricks that hide the rest."""
+
+from ..mail.content import Content
+from .body import split_words
+from .groups import Sample
+
+FEW_WORDS = 120  # characters of text, below which a message says next to nothing
+_LONG_HIDDEN = 400  # letters; honest mail hides a line of preview text
+_COMPARED = 4000  # characters of each alternative
+
+
+def _parts_differ(content: Content) -> bool:
+    plain = content.unshown[0].text(4 * _COMPARED)[:_COMPARED].lower()
+    words = {word for word in split_words(plain) if word.isalpha()}
+    seen = set(split_words(content.text[:_COMPARED].lower()))
+    return len(words) >= 10 and len(words & seen) < 0.3 * min(len(words), len(seen) + 10)
+
+
+def add_markup(sample: Sample, content: Content) -> None:
+    if not (pages := content.pages):
+        return
+    tags = dict.fromkeys(tag for page in pages for tag in page.tags)
+    sample.texts["HTML"] = "<".join(tags)[:4000].encode()
+    for name, present in (
+        ("HIDDEN_TEXT", sum(page.hidden for page in pages) > _LONG_HIDDEN),
+        ("IMAGE_ONLY", len(content.text) < FEW_WORDS and any(page.images for page in pages)),
+        ("HTML_ONLY", not content.unshown),
+        ("PARTS_DIFFER", content.unshown and _parts_differ(content)),
+        ("HTML_FORM", any(tag.startswith(("form", "script")) for tag in tags)),
+    ):
+        if present:
+            sample.signals[name] = ""

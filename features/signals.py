@@ -1,0 +1,75 @@
+"""Signals: the features that have a name, so that a verdict can cite them in plain words.
+
+All are learned like any other feature. Those that old mail seldom shows also have starting
+points, which training on local mail then moves.
+"""
+
+from typing import NamedTuple
+
+
+class Signal(NamedTuple):
+    meaning: str
+    start: float = 0.0
+
+
+SIGNALS = {
+    # Routing
+    "NO_REVERSE_NAME": Signal("the sending server has no reverse name"),
+    "DYNAMIC_NAME": Signal("the sending server's name looks like a home connection"),
+    "HELO_MISMATCH": Signal("the sending server's greeting names another domain than its own"),
+    "HELO_NOT_A_HOST": Signal("the sending server's greeting is not a host name"),
+    "DIRECT_DELIVERY": Signal("the message came straight from the sender, with no earlier hop"),
+    "BROKEN_CHAIN": Signal("a Received line does not join up with the next"),
+    "FORGED_HOP": Signal("a Received line names an address that cannot exist"),
+    "CLOCK_JUMP": Signal("time runs backward along the route"),
+    "LONG_DELAY": Signal("the message was held up for hours on its way"),
+    "BAD_DATE": Signal("the Date is missing or impossible"),
+    "REPLY_TO_ELSEWHERE": Signal("replies go to another domain than the sender's"),
+    "REPLY_TO_FREEMAIL": Signal("replies go to a free mailbox that is not the sender's"),
+    "RETURN_PATH_ELSEWHERE": Signal("the envelope sender is in another domain than From"),
+    "MESSAGE_ID_ELSEWHERE": Signal("the Message-ID is from another domain than From"),
+    "NAME_POSES_AS_ADDRESS": Signal("the sender's name poses as another address", 1.0),
+    "NAME_POSES_AS_BRAND": Signal("the sender's name claims a brand that its domain is not", 2.0),
+    "LOOKALIKE_SENDER": Signal("the sender's domain imitates a well-known one", 2.0),
+    "NO_SENDER": Signal("From holds no address"),
+    "FROM_IS_TO": Signal("the message claims to come from its own recipient"),
+    "NO_VISIBLE_RECIPIENT": Signal("To holds no address"),
+    "MANY_RECIPIENTS": Signal("the message names many recipients"),
+    "FALSE_REPLY": Signal("the subject says Re: but the message answers nothing"),
+    # Misspelling
+    "DISGUISED_WORD": Signal("a word is misspelled on purpose", 1.0),
+    "DISGUISED_TEXT": Signal("many words are misspelled on purpose", 4.0),
+    # Punctuation
+    "SUBJECT_CAPITALS": Signal("the subject is in capitals"),
+    "SUBJECT_EXCLAIMS": Signal("the subject exclaims"),
+    "SUBJECT_CURRENCY": Signal("the subject names money"),
+    "SUBJECT_EMOJI": Signal("the subject has emoji"),
+    "SUBJECT_GAP": Signal("the subject has a long run of spaces"),
+    "TEXT_CAPITALS": Signal("much of the text is in capitals"),
+    "TEXT_EXCLAIMS": Signal("the text is dense with exclamation marks"),
+    "TEXT_CURRENCY": Signal("the text is dense with currency signs"),
+    "TEXT_EMOJI": Signal("the text has many emoji"),
+    "PUNCTUATION_RUN": Signal("there are runs such as !!! or $$$"),
+    # HTML
+    "HIDDEN_TEXT": Signal("the HTML hides a long text from the reader", 1.0),
+    "IMAGE_ONLY": Signal("the message is an image with hardly any words"),
+    "PARTS_DIFFER": Signal("the plain part says something other than the HTML"),
+    "HTML_ONLY": Signal("the HTML has no plain alternative"),
+    "HTML_FORM": Signal("the HTML holds a form or a script"),
+    # Links
+    "LINK_TEXT_MISMATCH": Signal("a link shows one site and leads to another"),
+    "LINK_LOOKALIKE": Signal("a link's domain imitates a well-known one", 2.0),
+    "LINK_SHORTENED": Signal("a link hides behind a shortener"),
+    "LINK_TO_ADDRESS": Signal("a link leads to a bare IP address"),
+    "LINK_WITH_USER": Signal("a link puts a false host before an @", 1.0),
+    "LINK_ELSEWHERE": Signal("no link leads to the sender's own domain"),
+    "LINK_ONLY": Signal("the message is a link with hardly any words"),
+    # Attachments
+    "ATTACHED_PROGRAM": Signal("an attachment can run code", 2.0),
+    "ATTACHED_PAGE": Signal("an attachment is a web page"),
+    "ATTACHED_ARCHIVE": Signal("an attachment is an archive"),
+    "ATTACHMENT_DISGUISED": Signal("an attachment's name hides its real type", 3.0),
+    "ATTACHMENT_ONLY": Signal("the message is an attachment with hardly any words"),
+    # Limits
+    "PAST_SCAN_LIMIT": Signal("the message is padded past what the filter reads", 2.0),
+}

@@ -1,0 +1,69 @@
+"""What a mail reader shows of a message: one text, with its links and attachments.
+
+Of alternative parts the reader shows the last, so that one alone gives the text.
+"""
+
+from dataclasses import dataclass, field
+
+from .html import Page, read_html
+from .mime import Message, Part
+
+MAX_TEXT_BYTES = 512 * 1024  # of text and HTML parts in one message, as encoded
+
+
+@dataclass(slots=True)
+class Content:
+    subject: str
+    text: str = ""
+    pages: list[Page] = field(default_factory=list)
+    unshown: list[Part] = field(default_factory=list)  # plain alternatives to the HTML
+    attachments: list[Part] = field(default_factory=list)
+
+
+def read_content(message: Message) -> Content:
+    """Read the message, noting in `message.exceeded` if there is more text than we take."""
+    content = Content(message.header("subject"))
+    shown: list[Part] = []
+    _sort_parts(message.root, shown, content)
+    # With nothing else to read, the reader opens the attachment.
+    if all(part.end - part.start < 20 for part in shown):
+        shown += [part for part in content.attachments if _is_text(part)]
+    texts = []
+    room = MAX_TEXT_BYTES
+    for part in shown:
+        if part.end - part.start > room:
+            message.exceeded.add("text")
+        text = part.text(room)
+        room = max(0, room - (part.end - part.start))
+        if part.kind == "text/html":
+            page = read_html(text)
+            content.pages.append(page)
+            if not page.complete:
+                message.exceeded.add("text")
+            text = page.text
+        texts.append(text.replace("\r\n", "\n").strip())
+    content.text = "\n".join(filter(None, texts))
+    return content
+
+
+def _is_text(part: Part) -> bool:
+    return part.kind.startswith("text/") or part.kind == "message/delivery-status"
+
+
+def _has_html(part: Part) -> bool:
+    return part.kind == "text/html" or any(map(_has_html, part.children))
+
+
+def _sort_parts(part: Part, shown: list[Part], content: Content) -> None:
+    children = part.children
+    if part.kind == "multipart/alternative" and children:
+        readable = [child for child in children if child.kind == "text/plain" or _has_html(child)]
+        if readable:
+            chosen = next((c for c in reversed(readable) if _has_html(c)), readable[-1])
+            content.unshown += [c for c in readable if c is not chosen and not c.children]
+            children = [c for c in children if c is chosen or c not in readable]
+    for child in children:
+        _sort_parts(child, shown, content)
+    if not part.children:
+        inline = _is_text(part) and not part.attached
+        (shown if inline else content.attachments).append(part)

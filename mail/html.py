@@ -1,0 +1,147 @@
+"""What a reader sees of an HTML part: its visible text, links and images.
+
+Text that styles hide is kept apart, so that it can earn the sender nothing.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from turbohtml.saxparse import SaxHandler, sax_parse
+
+from .styles import (
+    PICTURE,
+    PLAIN,
+    Colour,
+    Style,
+    is_legible,
+    parse_colour,
+    parse_sheet,
+    parse_style,
+)
+
+MAX_ELEMENTS = 20_000
+
+_NEVER_SHOWN = frozenset(("script", "style", "title", "template", "iframe", "noembed", "noframes"))
+_BREAKS = frozenset(
+    "address article aside blockquote br center dd div dl dt footer form h1 h2 h3 h4 h5 h6 header "  # noqa: SIM905
+    "hr li ol option p pre section table td th tr ul".split()
+)
+_FILLED = frozenset(("body", "table", "tr", "td", "th"))
+
+# Removed, invisible, tiny, colour, background; and whether text is seen as a result.
+_Look = tuple[bool, bool, bool, Colour, Colour, bool]
+_PAGE: _Look = (False, False, False, (0, 0, 0), (255, 255, 255), True)
+_LINK_BLUE = Style(colour=(0, 0, 238))
+
+
+@dataclass(slots=True)
+class Page:
+    text: str = ""
+    hidden: int = 0  # characters of text that no reader sees
+    tags: list[str] = field(default_factory=list)  # visible elements and their attributes
+    links: list[tuple[str, str]] = field(default_factory=list)  # target and visible text
+    images: list[str] = field(default_factory=list)
+    complete: bool = True
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _Reader(SaxHandler):
+    def __init__(self) -> None:
+        self.page = Page()
+        self.text: list[str] = []
+        self.rules: dict[str, Style] = {}
+        self.look = _PAGE
+        self.outer: list[_Look] = []
+        self.link: tuple[str, int] | None = None
+        self.unshown = ""
+        self.elements = 0
+
+    def start_element(self, tag: str, attrs: tuple[tuple[str, Any], ...]) -> None:
+        self.elements += 1
+        if self.elements > MAX_ELEMENTS:
+            raise _TooLargeError
+        self.outer.append(self.look)
+        if tag in _NEVER_SHOWN:
+            self.unshown = self.unshown or tag
+        values = dict(attrs)
+        if values or self.rules:
+            style = self._style(tag, values)
+            if style is not PLAIN:
+                self.look = _inherit(self.look, style)
+        if self.look[0]:
+            return
+        if tag in _BREAKS:
+            self.text.append("\n")
+        elif tag == "a" or tag == "area":
+            if target := values.get("href"):
+                self.link = target.strip(), len(self.text)
+        elif tag == "img":
+            self.page.images.append((values.get("src") or "").strip())
+        self.page.tags.append(" ".join((tag, *values)))
+
+    def _style(self, tag: str, values: dict[str, Any]) -> Style:
+        """The element's own style, from the weakest source to the strongest."""
+        style = PLAIN
+        if tag == "a":
+            style = _LINK_BLUE if "href" in values else PLAIN
+        elif tag == "font":
+            style = Style(colour=parse_colour((values.get("color") or "")[:60]))
+        elif tag in _FILLED and ("bgcolor" in values or "background" in values or tag == "body"):
+            fill = parse_colour((values.get("bgcolor") or "")[:60])
+            ink = parse_colour((values.get("text") or "")[:60])
+            style = Style(colour=ink, background=PICTURE if values.get("background") else fill)
+        if "hidden" in values:
+            style = style._replace(removed=True)
+        if rules := self.rules:
+            classes = (values.get("class") or "").lower().split()
+            for key in (tag, *(f".{c}" for c in classes), f"#{values.get('id', '')}".lower()):
+                if key in rules:
+                    style = style.then(rules[key])
+        if declared := values.get("style"):
+            inline = parse_style(declared)
+            return inline if style is PLAIN else style.then(inline)
+        return style
+
+    def end_element(self, tag: str) -> None:
+        if tag in _BREAKS:
+            if not self.look[0]:
+                self.text.append("\n")
+        elif tag == self.unshown:
+            self.unshown = ""
+        elif self.link and (tag == "a" or tag == "area"):
+            target, start = self.link
+            self.page.links.append((target, "".join(self.text[start:]).strip()))
+            self.link = None
+        self.look = self.outer.pop()
+
+    def characters(self, data: str) -> None:
+        if self.unshown:
+            if self.unshown == "style":
+                parse_sheet(data, self.rules)
+        elif self.look[5]:
+            self.text.append(data.replace("\n", " "))
+        elif not data.isspace():
+            self.page.hidden += sum(map(str.isalpha, data[:2000]))
+
+
+def _inherit(outer: _Look, style: Style) -> _Look:
+    removed = outer[0] or bool(style.removed)
+    invisible = outer[1] if style.invisible is None else style.invisible
+    tiny = outer[2] if style.tiny is None else style.tiny
+    colour, background = style.colour or outer[3], style.background or outer[4]
+    seen = not (removed or invisible or tiny) and is_legible(colour, background)
+    return removed, invisible, tiny, colour, background, seen
+
+
+def read_html(source: str) -> Page:
+    reader = _Reader()
+    try:
+        sax_parse(source, reader)
+    except _TooLargeError:
+        reader.page.complete = False
+    lines = "".join(reader.text).split("\n")
+    reader.page.text = "\n".join(" ".join(words) for line in lines if (words := line.split()))
+    return reader.page

@@ -1,0 +1,155 @@
+"""Splits a message into its header fields and its tree of parts.
+
+The work is bounded by the limits below, and any bytes give a Message. A limit that was
+reached is named in `Message.exceeded`, since padding a message is itself evidence. Bodies are
+not copied or decoded until they are asked for, and CRLF reads the same as LF.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+from .decoding import decode_header, decode_text, decode_transfer, parse_parameters
+
+MAX_HEADER_BYTES = 256 * 1024  # of each message, the headers of its parts included
+MAX_FIELDS = 1000
+MAX_FIELD_LENGTH = 4096
+MAX_DEPTH = 20
+MAX_PARTS = 200
+
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_FIELD = re.compile(r"\n([!-9;-~]+)[ \t]*:(.*(?:\n[ \t].*)*+)")
+_DELIMITER_END = re.compile(rb"(--)|[ \t\r]{0,200}(?:\n|\Z)")
+
+Fields = list[tuple[str, str]]  # lower-case name; unfolded value, its bytes as Latin-1
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    kind: str  # such as "text/plain"
+    charset: str
+    encoding: str
+    filename: str
+    attached: bool  # its disposition is "attachment"
+    raw: bytes = field(repr=False)  # the whole message
+    start: int
+    end: int
+    children: list["Part"] = field(default_factory=list)
+
+    def data(self, limit: int) -> bytes:
+        """The content of the first `limit` encoded bytes."""
+        encoded = self.raw[self.start : min(self.end, self.start + limit)]
+        if self.charset.startswith("utf-16") and not self.encoding.startswith("quoted"):
+            return decode_transfer(encoded, self.encoding)
+        return decode_transfer(encoded.replace(b"\r\n", b"\n"), self.encoding)
+
+    def text(self, limit: int) -> str:
+        return decode_text(self.data(limit), self.charset)
+
+
+class Message:
+    """One message. `parts` lists every part of the tree under `root`, parents first."""
+
+    __slots__ = ("_header_room", "exceeded", "fields", "first", "parts", "raw", "root")
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        self.parts: list[Part] = []
+        self.exceeded: set[str] = set()
+        self._header_room = MAX_HEADER_BYTES
+        start = 3 if raw.startswith(b"\xef\xbb\xbf") else 0
+        self.fields, body = self._read_fields(start, len(raw))
+        self.first = dict(reversed(self.fields))
+        self.root = self._read_part(self.first, body, len(raw), 0, "text/plain")
+
+    def header(self, name: str) -> str:
+        """The decoded text of the first field of this lower-case name, or nothing."""
+        value = self.first.get(name, "")
+        if value.isascii():
+            return decode_header(value)
+        return decode_header(value, next((p.charset for p in self.parts if p.charset), ""))
+
+    def _read_fields(self, start: int, end: int) -> tuple[Fields, int]:
+        """The fields that begin at `start`, and where the body after them begins."""
+        raw = self.raw
+        if raw.startswith((b"\n", b"\r\n"), start, end):
+            return [], raw.index(b"\n", start) + 1
+        blank = _BLANK_LINE.search(raw, start, end)
+        stop, body = blank.span() if blank else (end, end)
+        # Each part has some room of its own, so that padding above cannot hide its type.
+        room = max(self._header_room, MAX_FIELD_LENGTH)
+        if stop - start > room:
+            self.exceeded.add("headers")
+            # The author's fields may lie on either side of the padding.
+            block = raw[start : start + room // 2] + b"\n" + raw[stop - room // 2 : stop]
+        else:
+            block = raw[start:stop]
+        self._header_room -= len(block)
+        found = _FIELD.findall("\n" + block.replace(b"\r", b"").decode("latin-1"))
+        if not found:
+            return [], start  # text with no header at all
+        if len(found) > MAX_FIELDS:
+            self.exceeded.add("headers")
+            del found[MAX_FIELDS // 2 : -MAX_FIELDS // 2]
+        return [
+            (name.lower(), value[:MAX_FIELD_LENGTH].replace("\n", "").replace("\t", " ").strip(" "))
+            for name, value in found
+        ], body
+
+    def _read_part(
+        self, fields: dict[str, str], start: int, end: int, depth: int, default: str
+    ) -> Part:
+        kind, parameters = parse_parameters(fields.get("content-type", ""))
+        disposition, named = parse_parameters(fields.get("content-disposition", ""))
+        part = Part(
+            kind if "/" in kind else default,
+            parameters.get("charset", "").partition(" ")[0].lower(),
+            fields.get("content-transfer-encoding", "").lower().strip("\"';"),
+            decode_header(named.get("filename") or parameters.get("name", "")),
+            disposition == "attachment",
+            self.raw,
+            start,
+            end,
+        )
+        self.parts.append(part)
+        spans = []
+        if part.kind.startswith("multipart/"):
+            spans = self._split(parameters.get("boundary", ""), start, end)
+            if not spans:
+                part.kind = "text/plain"  # readers show a multipart with no parts as text
+        elif part.kind in ("message/rfc822", "message/global") and part.encoding != "base64":
+            spans = [(start, end)]
+        inner_default = "message/rfc822" if part.kind == "multipart/digest" else "text/plain"
+        for first, last in spans:
+            if depth >= MAX_DEPTH or len(self.parts) >= MAX_PARTS:
+                self.exceeded.add("parts")
+                break
+            inner, body = self._read_fields(first, last)
+            part.children.append(
+                self._read_part(dict(reversed(inner)), body, last, depth + 1, inner_default)
+            )
+        return part
+
+    def _split(self, boundary: str, start: int, end: int) -> list[tuple[int, int]]:
+        """The spans between the delimiter lines (RFC 2046, 5.1.1). The last may be left open."""
+        if not boundary:
+            return []
+        raw = self.raw
+        delimiter = b"\n--" + boundary.rstrip().encode("latin-1")
+        spans = []
+        opened = None
+        at = max(start - 1, 0)
+        for _ in range(4 * MAX_PARTS):
+            found = raw.find(delimiter, at, end)
+            if found < 0:
+                break
+            at = found + len(delimiter)
+            if not (tail := _DELIMITER_END.match(raw, at, end)):
+                continue  # a longer boundary that starts like ours
+            if opened is not None:
+                spans.append((opened, max(opened, found - (raw[found - 1] == 13))))
+            if tail[1]:
+                return spans
+            opened = tail.end()
+        else:
+            self.exceeded.add("parts")
+        return spans if opened is None else [*spans, (opened, end)]

@@ -1,0 +1,78 @@
+"""Reads Received fields as the common MTAs write them (RFC 5321, 4.4, loosely).
+
+The address of a hop is the one that the receiver recorded, never one that the client gave as
+its HELO name. Nothing here raises.
+"""
+
+import re
+import socket
+from typing import NamedTuple
+
+
+class Hop(NamedTuple):
+    address: str  # canonical, IPv4 unwrapped from IPv6; "" if the field records no connection
+    name: str  # the client's reverse name, or ""
+    helo: str
+    by: str
+    protocol: str
+
+
+_FROM_CLAUSE = re.compile(r"\(?from +([^ (]*)(.*?)(?:[ )]by +([^ ;]*)|;|$)")
+_HELO = re.compile(r'(?:[( ](?:helo=|(?:helo|ehlo|lhlo) )|claiming to be ")([^ )"]*)')
+_IDENTITY = re.compile(r"\bident=[^ )]*|(?<=[( \[])[^ ()\[]*@")
+_ADDRESS = re.compile(
+    r"[\[( ](?:ipv6:)?"
+    r"(?:(\d{1,3}(?:\.\d{1,3}){3})(?:[.:]\d+)?|([0-9a-f]{0,4}:[0-9a-f]{0,4}:[0-9a-f:.]*)(?:%\w+)?)"
+    r"(?=[\]) ]|$)"
+)
+_NAME_IN_COMMENT = re.compile(r"\(([^ ()\[]+) $")
+_PROTOCOL = re.compile(r" with (?:microsoft )?(\w+)")
+_NO_NAME = ("unknown", "softdnserr", "unverified")
+
+
+def canonical_address(text: str) -> str:
+    """The usual spelling of an IP address, or "" if the text is not one."""
+    text = text.lower().removeprefix("ipv6:").partition("%")[0]
+    family = socket.AF_INET6 if ":" in text else socket.AF_INET
+    try:
+        text = socket.inet_ntop(family, socket.inet_pton(family, text))
+    except (OSError, ValueError):
+        return ""
+    return text.removeprefix("::ffff:") if "." in text else text
+
+
+def host_name(text: str | None) -> str:
+    """A reverse name in lower case, or "" for the ways in which MTAs say that there is none."""
+    text = (text or "").lower().rstrip(".")
+    return "" if text in _NO_NAME or text.startswith("[") or text[-1:].isdigit() else text
+
+
+def parse_received(value: str) -> Hop:
+    value = value[:1000].lower()
+    clause = _FROM_CLAUSE.match(value)
+    if clause is None:
+        return Hop("", "", "", "", "")
+    first, comments, by = clause.groups("")
+    protocol = match[1] if (match := _PROTOCOL.search(value, clause.end())) else ""
+    comments += ")"
+
+    # Exim and qmail lead with the reverse name and label the HELO; the rest lead with the HELO.
+    helo = None
+    if "lo" in comments or '"' in comments:
+        if labelled := _HELO.search(comments):
+            helo = labelled[1]
+            comments = comments[: labelled.start()] + " " + comments[labelled.end() :]
+    if "@" in comments or "=" in comments:
+        comments = _IDENTITY.sub("", comments)
+
+    name = ""
+    found = _ADDRESS.search(comments)
+    if found and (named := _NAME_IN_COMMENT.search(comments, 0, found.start())):
+        name = named[1]
+    elif helo is not None or "(exim" in value or "verified)" in comments.replace("unver", ""):
+        name = first
+    elif found and comments[found.start()] == "(":
+        name = "" if "microsoft" in value else first
+    found = found or _ADDRESS.match(f" {first}") or _ADDRESS.match(first)
+    address = canonical_address(found[1] or found[2]) if found else ""
+    return Hop(address, host_name(name), first if helo is None else helo, by, protocol)

@@ -1,0 +1,73 @@
+"""Training mail as vectors, and the folds that it is cut into."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..config import Config
+from ..features.extract import sample_of
+from ..features.groups import BOUNDS, INDEX, Slots, vectorise
+from ..mail.values import Envelope, Example
+from .scorer import Floats, Weights, group_sums
+
+Rows = NDArray[np.intp]
+
+_FINGERPRINT = 6  # pairs of words that two messages share if they are near-duplicates
+
+
+@dataclass(eq=False)
+class Corpus:
+    """Messages in delivery order."""
+
+    vectors: list[Slots]
+    spam: NDArray[np.bool_]
+    categories: list[str]
+
+    @classmethod
+    def read(cls, examples: Iterable[Example], config: Config) -> "Corpus":
+        vectors, spam, categories = [], [], []
+        for example in examples:
+            sample = sample_of(example.raw, Envelope(), config.features, config)
+            if not sample.test_spam:
+                vectors.append(vectorise(sample))
+                spam.append(example.spam)
+                categories.append(example.category)
+        return cls(vectors, np.array(spam, bool), categories)
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    @cached_property
+    def edges(self) -> NDArray[np.int64]:
+        """Where each group begins in each vector."""
+        return np.array([vector.searchsorted(BOUNDS) for vector in self.vectors])
+
+    def scores(self, weights: Weights, rows: Rows) -> Floats:
+        return np.array([group_sums(weights, self.vectors[row]).sum() for row in rows.tolist()])
+
+    def originals(self) -> Rows:
+        """For each message, the first one whose text is nearly the same: often itself."""
+        group = INDEX["PHRASES"]
+        first: dict[bytes, int] = {}
+        found = np.arange(len(self))
+        for row, (vector, edges) in enumerate(zip(self.vectors, self.edges, strict=True)):
+            pairs = vector[edges[group] : edges[group + 1]]
+            if len(pairs) >= 4 * _FINGERPRINT:
+                # Slots are hashes, so the least and the greatest are two MinHash sketches.
+                keys = pairs[:_FINGERPRINT].tobytes(), pairs[-_FINGERPRINT:].tobytes()
+                found[row] = min(first.get(key, row) for key in keys)
+                first.update(dict.fromkeys(keys, int(found[row])))
+        return found
+
+    def folds(self, count: int) -> Rows:
+        """Each message's fold: stretches of time within each class, near-duplicates together."""
+        by_time = np.zeros(len(self), np.intp)
+        for members in (self.spam, ~self.spam):
+            by_time[members] = np.arange(members.sum()) * count // members.sum()
+        together = by_time[self.originals()]
+        # If one campaign is all the mail of its class, it has to be split.
+        spread = all(len(set(together[members])) > 1 for members in (self.spam, ~self.spam))
+        return together if spread else by_time

@@ -1,0 +1,147 @@
+"""The model file: one safetensors file, with its description as JSON in the metadata.
+
+Only the weights that are not zero are kept: `gaps` holds the distance from each one's slot to the
+one before, and `weights` its points. A checksum covers the arrays. Nothing in a file is executed.
+"""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from ..config import Features
+from ..errors import MailsiftError
+from ..features.groups import FEATURE_VERSION, SIZE
+from .scorer import HeldOut, Model, Weights
+
+FORMAT_VERSION = 1
+STARTER_PATH = Path(__file__).with_name("starter.safetensors")
+
+_KEY = "mailsift"
+_LONGEST_GAP = 255
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class _Versions(msgspec.Struct):
+    format: int
+    feature_version: int
+
+
+class _Description(_Versions):
+    features: Features
+    bias: float
+    ham: int
+    spam: int
+    created: str
+    starter: bool
+    categories: list[str]
+    checksum: int
+
+
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+    return checksum
+
+
+def stored(weights: NDArray[np.floating]) -> Weights:
+    """The weights at the precision of the file, so that saving a model changes no score."""
+    return weights.astype(np.float16).astype(np.float32)
+
+
+def dump_model(model: Model) -> bytes:
+    kept = model.weights != 0
+    kept[::_LONGEST_GAP] = True  # so that every gap fits in a byte
+    slots = np.flatnonzero(kept)
+    categories, numbers = np.unique(model.held_out.categories, return_inverse=True)
+    arrays: Arrays = {
+        "gaps": np.diff(slots, prepend=0).astype(np.uint8),
+        "weights": model.weights[slots].astype(np.float16),
+        "held_out.scores": model.held_out.scores.astype(np.float64),
+        "held_out.spam": model.held_out.spam.astype(np.uint8),
+        "held_out.categories": numbers.astype(np.uint32),
+    }
+    description = _Description(
+        FORMAT_VERSION,
+        FEATURE_VERSION,
+        model.features,
+        model.bias,
+        model.ham,
+        model.spam,
+        model.created,
+        model.starter,
+        categories.tolist(),
+        _checksum(arrays),
+    )
+    return safetensors.numpy.save(arrays, {_KEY: msgspec.json.encode(description).decode()})
+
+
+def load_model(path: Path) -> Model:
+    """Read a model. A file that is not a whole model of a known format is a MailsiftError."""
+    try:
+        # Read at once, not mapped: the file may be cut short under us.
+        return parse_model(path.read_bytes())
+    except OSError as error:
+        raise MailsiftError(f"cannot read the model {path}: {error.strerror}") from None
+    except MailsiftError as error:
+        raise MailsiftError(f"the model {path} {error}") from None
+
+
+def parse_model(data: bytes) -> Model:
+    if len(data) > 8 and data[8:9] != b"{":
+        raise MailsiftError("is not a mailsift model: it is no safetensors file")
+    try:
+        arrays = safetensors.numpy.load(data)
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise MailsiftError(f"is truncated or damaged ({error})") from None
+    header = msgspec.json.decode(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    if (text := (header.get("__metadata__") or {}).get(_KEY)) is None:
+        raise MailsiftError("is not a mailsift model: another program wrote it")
+    try:
+        _check_versions(msgspec.json.decode(text, type=_Versions))
+        return _build(msgspec.json.decode(text, type=_Description), arrays)
+    except (msgspec.DecodeError, KeyError, IndexError, ValueError) as error:
+        raise MailsiftError(f"is damaged ({error})") from None
+
+
+def _check_versions(versions: _Versions) -> None:
+    if versions.format > FORMAT_VERSION:
+        raise MailsiftError(
+            f"has format {versions.format}, newer than this release reads ({FORMAT_VERSION}): "
+            "upgrade mailsift, or train again"
+        )
+    if versions.feature_version != FEATURE_VERSION:
+        raise MailsiftError(
+            f"was trained on features of version {versions.feature_version}, "
+            f"and this release has {FEATURE_VERSION}: train again"
+        )
+
+
+def _build(description: _Description, arrays: Arrays) -> Model:
+    if _checksum(arrays) != description.checksum:
+        raise ValueError("its checksum is wrong")
+    if not all(np.isfinite(arrays[name]).all() for name in ("weights", "held_out.scores")):
+        raise ValueError("it holds numbers that are not finite")
+    weights = np.zeros(SIZE, np.float32)
+    weights[arrays["gaps"].cumsum(dtype=np.int64)] = arrays["weights"]
+    held_out = HeldOut(
+        arrays["held_out.scores"],
+        arrays["held_out.spam"].astype(bool),
+        [description.categories[number] for number in arrays["held_out.categories"].tolist()],
+    )
+    return Model(
+        weights,
+        description.bias,
+        description.features,
+        held_out,
+        description.ham,
+        description.spam,
+        description.created,
+        description.starter,
+    )

@@ -1,0 +1,41 @@
+"""The threshold of least cost.
+
+Mistakes on held-out mail are few, so the best cut among them is mostly noise. Each mistake is
+therefore blurred over the neighbouring scores, and the result is drawn toward the threshold that
+the costs alone imply for a calibrated score. The more mistakes there are, the more they count.
+"""
+
+import math
+
+import numpy as np
+
+from ..config import Decision
+from .scale import score_of_odds
+from .scorer import Floats, HeldOut
+
+_BLUR = 0.7  # points
+_PULL = 1.0  # a point away from the implied threshold must save this many typical mistakes
+_REACH = 12.0  # points on either side of it that are tried
+
+
+def error_costs(held_out: HeldOut, decision: Decision) -> Floats:
+    pairs = zip(held_out.spam.tolist(), held_out.categories, strict=True)
+    return np.array([decision.cost_of_error(spam, category) for spam, category in pairs])
+
+
+def choose_threshold(held_out: HeldOut, decision: Decision) -> float:
+    """The threshold in force: the one that is set, or else the one of least cost."""
+    if decision.threshold != "auto":
+        return decision.threshold
+    costs = error_costs(held_out, decision)
+    spam = held_out.spam
+    miss = float(costs[spam].mean()) if spam.any() else 1.0
+    implied = score_of_odds(decision.false_positive_cost / miss)
+    cuts = round(implied, 1) + np.arange(-_REACH, _REACH + 0.05, 0.1)
+
+    # Raising a cut past a message adds its cost if it is spam, and saves it if it is ham.
+    scores, where = np.unique(held_out.scores.clip(cuts[0] - 9, cuts[-1] + 9).round(1), False, True)
+    change = np.bincount(where, np.where(spam, costs, -costs), len(scores))
+    passed = 0.5 + 0.5 * np.tanh((cuts[:, None] - scores) / (2 * _BLUR))
+    pull = _PULL * math.sqrt(decision.false_positive_cost * miss) * (cuts - implied) ** 2
+    return round(float(cuts[np.argmin(passed @ change + pull)]), 1)
