@@ -23,13 +23,13 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     check_writable(config.model_path)
     with progress() as show:
         show("Starting")
-        from ..model import training
         from ..model.file import STARTER_PATH, dump_model, load_model
         from ..model.metrics import measure
+        from ..model.training import train as fit
         from ..pipeline import Pipeline
 
         base = None if from_scratch else load_model(STARTER_PATH)
-        model = training.train(mail.examples(show), config, base, show)
+        model = fit(mail.examples(show), config, base, show)
     write_atomically(config.model_path, dump_model(model))
 
     threshold = Pipeline(config, model).threshold
