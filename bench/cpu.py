@@ -5,7 +5,7 @@
 
 Both filters are trained and started once, then take turns at the test mail, so that other load
 on the machine falls on both. Each is charged for its own processes only, Redis among Rspamd's.
-Exits 1 if the proxy needs more than half of Rspamd's CPU.
+Exits 1 if the proxy needs more than half of Rspamd's CPU by either of Postfix's routes.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from filters.resources import enter_private_network, tree_pss_mib
 from peers import PEERS, WARM_UP_MESSAGES, add_filter_options, timed_pass
 
 GOAL = 0.5
+ROUTES = ("after-queue", "before-queue")
 COLUMNS = {
     "cpu_ms_per_message": "CPU ms/msg",
     "p50_ms": "p50 ms",
@@ -54,22 +55,25 @@ def main() -> None:
             peer.train(train)
             peer.prepare_scanning()
             timed_pass(peer, train[:WARM_UP_MESSAGES], WORKERS)
-        passes = {name: [] for name in peers}
+        runs = {**dict.fromkeys(ROUTES, peers["mailsift"]), options.rspamd_via: peers["rspamd"]}
+        passes = {route: [] for route in runs}
         for _ in range(options.rounds):
-            for name, peer in peers.items():
-                passes[name].append(timed_pass(peer, test, WORKERS)[1])
+            for route, peer in runs.items():
+                peers["mailsift"].route = route
+                passes[route].append(timed_pass(peer, test, WORKERS)[1])
         rows, cpu = [], {}
-        for name, peer in peers.items():
-            medians = [statistics.median(run[key] for run in passes[name]) for key in COLUMNS]
-            cpu[name] = medians[0]
+        for route, peer in runs.items():
+            medians = [statistics.median(run[key] for run in passes[route]) for key in COLUMNS]
+            cpu[route] = medians[0]
             version = peer.call(*peer.version_command).splitlines()[0]
             memory = sum(tree_pss_mib(peer.pids).values())
-            rows.append([version, *(f"{value:.2f}" for value in medians), f"{memory:.0f}"])
-    print_table(["filter", *COLUMNS.values(), "PSS MiB"], rows)
-    ratio = cpu["mailsift"] / cpu["rspamd"]
-    print(f"\n{len(test)} messages, {WORKERS} clients, Rspamd by {options.rspamd_via}")
-    print(f"The proxy takes {ratio:.2f} of Rspamd's CPU; the goal is {GOAL} or less.")
-    sys.exit(ratio > GOAL)
+            rows.append([version, route, *(f"{value:.2f}" for value in medians), f"{memory:.0f}"])
+    print_table(["filter", "by", *COLUMNS.values(), "PSS MiB"], rows)
+    print(f"\n{len(test)} messages, {WORKERS} clients, a new connection for each message")
+    ratios = {route: cpu[route] / cpu[options.rspamd_via] for route in ROUTES}
+    for route, ratio in ratios.items():
+        print(f"{route}: {ratio:.2f} of Rspamd's CPU; the goal is {GOAL} or less")
+    sys.exit(max(ratios.values()) > GOAL)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ EIGHT_BIT = (
 WRITTEN = {
     "gtube": b"X-Spam-Status: No\r\n" + HEAD + b"\r\n" + GTUBE + b"\r\n",
     "forged": b"x-spam-flag: YES\r\nX-Spam-Flag:\r\n YES\r\nX-Spam: Yes\r\n" + HEAD + b"\r\nHi\r\n",
-    "unforged": HEAD + b"\r\nHi\r\n",
+    "ordinary": HEAD + b"\r\nHi\r\n",
     "utf8": "From: zoë@example.org\r\nSubject: ça va\r\n\r\nOui\r\n".encode(),
     "empty": b"",
     "mime": b"Content-Type: multipart/mixed; boundary=\r\n\r\n--\r\n\xff=\r\n",
@@ -139,7 +139,7 @@ def test_bodies_are_as_postfix_alone_delivers_them(run):
 
 
 def test_other_ports_are_not_filtered(run):
-    assert statuses(run.plain["signed"]) == statuses(run.plain["unforged"]) == []
+    assert statuses(run.plain["signed"]) == statuses(run.plain["ordinary"]) == []
 
 
 def test_signed_8bit_mail_still_verifies(run, key):
@@ -153,7 +153,8 @@ def test_signed_8bit_mail_still_verifies(run, key):
 def test_incoming_verdicts_count_for_nothing(run):
     assert statuses(run.filtered["gtube"])[0].startswith("Yes")
     assert b"x-spam-flag" not in run.filtered["forged"]
-    assert statuses(run.filtered["forged"]) == statuses(run.filtered["unforged"])
+    assert statuses(run.filtered["forged"])[0].startswith("No")
+    assert b"X-Spam: Yes" not in run.filtered["forged"]
 
 
 def test_the_remote_client_is_known_on_both_sides(run):

@@ -16,6 +16,7 @@ class MailsiftProxy(Peer):
     and relaying."""
 
     PORT = 10025
+    route = "after-queue"
 
     def command(self, name: str) -> list[str | Path]:
         return [self.options.mailsift, name, "--config", self.root / "mailsift.toml"]
@@ -40,7 +41,8 @@ class MailsiftProxy(Peer):
         self.wait_until("mailsift", lambda: port_is_open(self.PORT))
 
     def scan(self, message: Message) -> Result:
-        status = send(self.PORT, Rspamd.CLIENT_NAME, Rspamd.CLIENT_IP, on_the_wire(message.data))
+        wire, pipelining = on_the_wire(message.data), self.route == "after-queue"
+        status = send(self.PORT, Rspamd.CLIENT_NAME, Rspamd.CLIENT_IP, wire, pipelining)
         match = re.match(r"(Yes|No), score=(\S+)", status)
         if not match:
             raise RuntimeError(f"mailsift did not score {message.name}: {status!r}")

@@ -51,31 +51,32 @@ def on_the_wire(message: bytes) -> bytes:
     return text.replace(b"\n.", b"\n..")[1:].replace(b"\n", b"\r\n") + END
 
 
-def send(port: int, host: str, address: str, wire: bytes) -> str:
-    """One message as smtpd_proxy_filter sends it, which is the dearer of Postfix's two routes:
-    a new connection, and no pipelining. Returns the text of the reply to the message."""
-    steps = (
-        b"EHLO mx.example.test\r\n",
+def send(port: int, host: str, address: str, wire: bytes, pipelining: bool = False) -> str:
+    """One message on a new connection. Postfix pipelines to a content_filter, and not to an
+    smtpd_proxy_filter. Returns the text of the reply to the message."""
+    envelope = [
         f"XFORWARD NAME={host} ADDR={address} HELO={host} PROTO=ESMTP\r\n".encode(),
         b"MAIL FROM:<user@example.net>\r\n",
         b"RCPT TO:<user@example.test>\r\n",
         b"DATA\r\n",
-        wire,
-        b"QUIT\r\n",
-    )
+    ]
+    batches = [[b"EHLO mx.example.test\r\n"], envelope, [wire, b"QUIT\r\n"]]
+    if not pipelining:
+        batches = [[step] for batch in batches for step in batch]
     with (
         socket.create_connection((LOOPBACK, port), TIMEOUT_S) as connection,
         connection.makefile("rb") as stream,
     ):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         replies = [stream.readline()]
-        for step in steps:
-            connection.sendall(step)
-            while (reply := stream.readline())[3:4] == b"-":
-                pass
-            if not reply.startswith((b"2", b"3")):
-                raise RuntimeError(f"the proxy answered {step[:20]!r} with {reply!r}")
-            replies.append(reply)
+        for batch in batches:
+            connection.sendall(b"".join(batch))
+            for step in batch:
+                while (reply := stream.readline())[3:4] == b"-":
+                    pass
+                if not reply.startswith((b"2", b"3")):
+                    raise RuntimeError(f"the proxy answered {step[:20]!r} with {reply!r}")
+                replies.append(reply)
     return replies[-2][4:].decode().strip()
 
 
