@@ -19,7 +19,7 @@ from .routing import add_routing
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_SUBJECT = 300  # characters
-MAX_TEXT = 3000  # characters; the opening of a long text says what it is
+MAX_TEXT = 1500  # characters; the opening of a long text says what it is
 
 # The marks that filters, ours among them, put in front of a subject.
 _SUBJECT_TAG = re.compile(

@@ -29,20 +29,16 @@ _QUANTITY = re.compile(r"\$?\d+(?:[a-z]{0,2}|bit|min|sec|day|[kmg]hz|[kmg]bps)s?
 _WORD_BREAK = re.compile(r"([-'’])")
 
 
-def _classes() -> bytes:
-    table = bytearray(b" " * 128 + b"u" * 128)
-    for members, mark in (
-        (bytes(range(65, 91)) + bytes(range(97, 123)), "a"),
-        (b"0134578@$!|", "0"),
-        (b"269", "2"),
-        (_SEPARATORS.encode("ascii", "ignore").replace(b"|", b""), "."),
-    ):
-        for byte in members:
-            table[byte] = ord(mark)
-    return bytes(table)
+def _class_of(character: str) -> str:
+    if character.isspace():
+        return " "
+    if character in "0134578@$!|":
+        return "0"
+    return "a" if character.isalpha() else "." if character in _SEPARATORS else "2"
 
 
-_CLASSES = _classes()
+_CLASSES = "".join(_class_of(chr(byte)) for byte in range(256)).encode()
+_LEET_SPOT = re.compile(rb"0(?:a|(?<=aa0))[^ ]*")
 
 
 def _words(name: str) -> list[str]:
@@ -121,26 +117,28 @@ def _plain_unicode(text: str, found: list[str]) -> str:
     if count:
         split = (word.strip("\0" + _EDGES) for word in marked.split() if "\0" in word)
         plain = (word.replace("\0", "") for word in split if "\0" in word)
-        found += [word for word in plain if word.isascii() and word.isalpha()]
+        words = [word for word in plain if word.isascii() and word.isalpha()]
+        # Honest senders split a few words too, to stop mail programs from making links of them.
+        habit = len(words) > max(MANY, marked.count(" ") / 8)
+        found += [word for word in words if habit or word.lower() in _bait()]
     text = marked.replace("\0", "")
     return unicodedata.normalize("NFKC", text)
 
 
-def _undo_words(text: str, suspects: set[str], found: list[str]) -> str:
-    readings = {}
-    sure_words = set()
-    for token in suspects:
-        core = token.strip(_EDGES)
-        if not 1 < len(core) < 30:
-            continue
-        pieces = [(piece, *_undo(piece)) for piece in _WORD_BREAK.split(core) if piece]
-        plain = "".join(piece[1] for piece in pieces)
-        if plain != core:
-            sure = any(piece[2] for piece in pieces)
-            readings[token] = token.replace(core, plain), sure
-            if sure:
-                sure_words.add(core)
-    found += sorted(sure_words)
+@lru_cache(8192)
+def _read_token(token: str) -> tuple[str, bool]:
+    """`_undo` for a word as it stands in the text, with its punctuation and hyphens."""
+    core = token.strip(_EDGES)
+    if len(core) < 2:
+        return token, False
+    pieces = [_undo(piece) for piece in _WORD_BREAK.split(core) if piece]
+    return token.replace(core, "".join(p for p, _ in pieces)), any(sure for _, sure in pieces)
+
+
+def _undo_words(text: str, found: list[str]) -> str:
+    odd = (w for w in dict.fromkeys(text.split()) if not (w.isalpha() and w.isascii()))
+    readings = {w: read for w in odd if len(w) < 30 and (read := _read_token(w))[0] != w}
+    found += (token.strip(_EDGES) for token, (_, sure) in readings.items() if sure)
     bold = len(set(found)) >= MANY or _accents_are_a_disguise(text, readings)
     changes = {token: plain for token, (plain, sure) in readings.items() if sure or bold}
     if not changes:
@@ -159,17 +157,30 @@ def _accents_are_a_disguise(text: str, readings: dict[str, tuple[str, bool]]) ->
     return english >= max(8, 0.75 * len(foreign))
 
 
+def _classes_of(text: str) -> bytes:
+    """One byte a character, so that positions hold, and cheap searches rule most text out."""
+    return text.encode("ascii", "replace").translate(_CLASSES)
+
+
+def _has_leet(text: str, classes: bytes) -> bool:
+    """Whether any word with a digit or a sign in it is a sure disguise."""
+    for match in _LEET_SPOT.finditer(classes):
+        start = classes.rfind(b" ", 0, match.start()) + 1
+        token = text[start : classes.find(b" ", start)]
+        if len(token) < 30 and _read_token(token)[1]:
+            return True
+    return False
+
+
 def unmask(text: str) -> tuple[str, list[str]]:
     found: list[str] = []
     if not text.isascii():
         text = _plain_unicode(text, found)
-    # One byte a character, so that positions hold, and cheap searches rule most text out.
-    classes = text.encode("ascii", "replace").translate(_CLASSES)
+    classes = _classes_of(text + " ")
     letters = classes.replace(b"0", b"a")
     if b"a.a.a.a" in letters or b" a a a a" in letters or "·" in text or "•" in text:
         text = _join_letters(text, found)
-        classes = text.encode("ascii", "replace").translate(_CLASSES)
-    if b"0a" in classes or b"a00" in classes or b"aaa0" in classes or not text.isascii():
-        suspects = {w for w in text.split() if not (w.isascii() and w.strip(_EDGES).isalpha())}
-        text = _undo_words(text, suspects, found)
+        classes = _classes_of(text + " ")
+    if found or not text.isascii() or _has_leet(text, classes):
+        text = _undo_words(text, found)
     return text, found

@@ -5,7 +5,9 @@ arrival included, differs from one entrance to the next.
 """
 
 import re
-from email.utils import mktime_tz, parsedate_tz
+from calendar import timegm
+from email.utils import parsedate
+from functools import lru_cache
 from itertools import pairwise
 
 from ..mail.mime import Message
@@ -21,14 +23,36 @@ _DYNAMIC = re.compile(
     r"|(?<![a-z])(?:[avx]?dsl|dyn|dynamic|dhcp|dial\w*|ppp\w*|pools?|cable|cpe|dip)(?![a-z])"
 )
 _DOTTED_QUAD = re.compile(r"\[\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}\]")
+_DATE = re.compile(
+    r"(\d\d? +\w{3} +\d{2,4}) +(\d\d?):(\d\d?)(?::(\d\d?))? *([-+]\d{4}|[A-Z]{3})?", re.ASCII
+)
+_ZONES = {  # RFC 5322, 4.3
+    f"{region}{season}T": standard + summer
+    for region, standard in zip("ECMP", range(-500, -900, -100), strict=True)
+    for season, summer in (("S", 0), ("D", 100))
+}
 _HOUR = 3600
 
 
 def _timestamp(text: str) -> int | None:
-    parsed = parsedate_tz(text[:80])
-    if parsed is None or not 1980 < parsed[0] < 2100 or abs(parsed[9] or 0) > 14 * _HOUR:
+    """Seconds on a common clock, from an RFC 5322 date; None if it is no possible date."""
+    match = _DATE.search(text, 0, 80)
+    if match is None:
         return None
-    return mktime_tz((*parsed[:9], parsed[9] or 0))
+    day, hour, minute, second, zone = match.groups("0")
+    days, offset = _day_number(day), _ZONES.get(zone)
+    if offset is None:
+        offset = int(zone) if zone[-1].isdigit() else 0
+    if days is None or abs(offset) > 1400:
+        return None
+    ahead = int(offset / 100) * 60 + abs(offset) % 100 * (-1 if offset < 0 else 1)
+    return ((days * 24 + int(hour)) * 60 + int(minute) - ahead) * 60 + int(second)
+
+
+@lru_cache(256)
+def _day_number(day: str) -> int | None:
+    parsed = parsedate(f"{day} 00:00")
+    return timegm(parsed) // 86400 if parsed and 1980 < parsed[0] < 2100 else None
 
 
 def _traits(hop: Hop) -> list[str]:

@@ -135,7 +135,7 @@ class Message:
             return []
         raw = self.raw
         delimiter = b"\n--" + boundary.rstrip().encode("latin-1")
-        spans = []
+        spans: list[tuple[int, int]] = []
         opened = None
         at = max(start - 1, 0)
         for _ in range(4 * MAX_PARTS):

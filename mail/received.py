@@ -17,7 +17,8 @@ class Hop(NamedTuple):
     protocol: str
 
 
-_FROM_CLAUSE = re.compile(r"\(?from +([^ (]*)(.*?)(?:[ )]by +([^ ;]*)|;|$)")
+_FROM_CLAUSE = re.compile(r"\(?from +([^ (]*)")
+_CLAUSE_END = re.compile(r"by(?<=[ )]by) +([^ ;]*)")
 _HELO = re.compile(r'(?:[( ](?:helo=|(?:helo|ehlo|lhlo) )|claiming to be ")([^ )"]*)')
 _IDENTITY = re.compile(r"\bident=[^ )]*|(?<=[( \[])[^ ()\[]*@")
 _ADDRESS = re.compile(
@@ -52,16 +53,17 @@ def parse_received(value: str) -> Hop:
     clause = _FROM_CLAUSE.match(value)
     if clause is None:
         return Hop("", "", "", "", "")
-    first, comments, by = clause.groups("")
-    protocol = match[1] if (match := _PROTOCOL.search(value, clause.end())) else ""
-    comments += ")"
+    first = clause[1]
+    end = _CLAUSE_END.search(value, clause.end())
+    stop, by = (end.start(), end[1] or "") if end else (len(value), "")
+    comments = value[clause.end() : stop] + ")"
+    protocol = match[1] if (match := _PROTOCOL.search(value, stop)) else ""
 
     # Exim and qmail lead with the reverse name and label the HELO; the rest lead with the HELO.
     helo = None
-    if "lo" in comments or '"' in comments:
-        if labelled := _HELO.search(comments):
-            helo = labelled[1]
-            comments = comments[: labelled.start()] + " " + comments[labelled.end() :]
+    if ("lo" in comments or '"' in comments) and (labelled := _HELO.search(comments)):
+        helo = labelled[1]
+        comments = comments[: labelled.start()] + " " + comments[labelled.end() :]
     if "@" in comments or "=" in comments:
         comments = _IDENTITY.sub("", comments)
 

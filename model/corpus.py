@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from ..config import Config
 from ..features.extract import sample_of
-from ..features.groups import BOUNDS, INDEX, Slots, vectorise
+from ..features.groups import BOUNDS, INDEX, SIZE, Slots, vectorise
 from ..mail.values import Envelope, Example
-from .scorer import Floats, Weights, group_sums
 
 Rows = NDArray[np.intp]
 
@@ -45,8 +44,12 @@ class Corpus:
         """Where each group begins in each vector."""
         return np.array([vector.searchsorted(BOUNDS) for vector in self.vectors])
 
-    def scores(self, weights: Weights, rows: Rows) -> Floats:
-        return np.array([group_sums(weights, self.vectors[row]).sum() for row in rows.tolist()])
+    def frequencies(self, rows: Rows) -> NDArray[np.int32]:
+        """In how many of these messages each feature stands."""
+        counts = np.zeros(SIZE, np.int32)
+        for row in rows.tolist():
+            counts[self.vectors[row].astype(np.intp)] += 1
+        return counts
 
     def originals(self) -> Rows:
         """For each message, the first one whose text is nearly the same: often itself."""

@@ -8,6 +8,7 @@ the costs alone imply for a calibrated score. The more mistakes there are, the m
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..config import Decision
 from .scale import score_of_odds
@@ -18,8 +19,9 @@ _PULL = 1.0  # a point away from the implied threshold must save this many typic
 _REACH = 12.0  # points on either side of it that are tried
 
 
-def error_costs(held_out: HeldOut, decision: Decision) -> Floats:
-    pairs = zip(held_out.spam.tolist(), held_out.categories, strict=True)
+def error_costs(spam: NDArray[np.bool_], categories: list[str], decision: Decision) -> Floats:
+    """What each message costs if it is misjudged."""
+    pairs = zip(spam.tolist(), categories, strict=True)
     return np.array([decision.cost_of_error(spam, category) for spam, category in pairs])
 
 
@@ -27,7 +29,7 @@ def choose_threshold(held_out: HeldOut, decision: Decision) -> float:
     """The threshold in force: the one that is set, or else the one of least cost."""
     if decision.threshold != "auto":
         return decision.threshold
-    costs = error_costs(held_out, decision)
+    costs = error_costs(held_out.spam, held_out.categories, decision)
     spam = held_out.spam
     miss = float(costs[spam].mean()) if spam.any() else 1.0
     implied = score_of_odds(decision.false_positive_cost / miss)
