@@ -33,6 +33,9 @@ def start_logging(file: Path | None) -> None:
     if file is not None:
         handler = logging.handlers.WatchedFileHandler(file, encoding="utf-8")
     handler.setFormatter(_OneLine(journal=file is None and _stderr_is_the_journal()))
+    # No line shows these, and finding them costs more than the rest of a record.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("mailsift").setLevel(logging.INFO)
 

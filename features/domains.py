@@ -5,6 +5,7 @@ from functools import cache, lru_cache
 
 from publicsuffixlist import PublicSuffixList
 from rapidfuzz.distance import OSA
+from rapidfuzz.process import extractOne
 
 from .lookalikes import skeleton
 
@@ -50,6 +51,7 @@ FREEMAIL = frozenset(
     "yandex ymail zoho".split()
 )
 _SKELETONS = {skeleton(brand): brand for brand in BRANDS}
+_LONG = [shape for shape in _SKELETONS if len(shape) > 8]
 _WORDS = re.compile(r"[^\W_]+")
 
 
@@ -93,10 +95,10 @@ def imitated_brand(host: str) -> str:
         holder = holder[4:].encode().decode("punycode", "replace")
     for word in holder.split("-"):
         shape = skeleton(word)
-        for likeness, brand in _SKELETONS.items():
-            if len(brand) < 6 or word == brand or abs(len(shape) - len(likeness)) > 1:
-                continue
-            # One slip in a short name is often another real word.
-            if OSA.distance(shape, likeness, score_cutoff=1) <= (len(brand) > 8):
-                return brand
+        brand = _SKELETONS.get(shape, "")
+        # One slip counts only in a long name: in a short one it often gives another real word.
+        if not brand and (near := extractOne(shape, _LONG, scorer=OSA.distance, score_cutoff=1)):
+            brand = _SKELETONS[near[0]]
+        if len(brand) > 5 and word != brand:
+            return brand
     return ""

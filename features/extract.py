@@ -3,7 +3,7 @@
 import re
 
 from ..config import Config, Features, parse_networks
-from ..mail.content import Content, read_content
+from ..mail.content import MAX_TEXT_BYTES, Content, read_content
 from ..mail.mime import Message
 from ..mail.route import Route, trace
 from ..mail.values import Envelope
@@ -38,8 +38,12 @@ def _opening(text: str, length: int) -> str:
 def _has_gtube(message: Message, content: Content) -> bool:
     if GTUBE in content.text or message.raw.find(GTUBE.encode(), message.root.start) >= 0:
         return True
-    others = (*content.unshown, *content.attachments)[:5]
-    return any(GTUBE in part.text(16384) for part in others if part.kind.startswith("text/"))
+    encoded = [
+        part
+        for part in message.parts
+        if part.kind.startswith("text/") and part.encoding.startswith(("base64", "quoted"))
+    ]
+    return any(GTUBE.encode() in part.data(MAX_TEXT_BYTES) for part in encoded[:5])
 
 
 def extract(message: Message, content: Content, route: Route, settings: Features) -> Sample:
@@ -76,4 +80,4 @@ def sample_of(raw: bytes, envelope: Envelope, settings: Features, config: Config
     """The one way from bytes to features, for training and for scoring alike."""
     message = Message(raw)
     route = trace(message, envelope, parse_networks(config.trusted_networks))
-    return extract(message, read_content(message), route, settings)
+    return extract(message, read_content(message, MAX_TEXT), route, settings)

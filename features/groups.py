@@ -7,6 +7,7 @@ body cannot outvote a short header.
 
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -53,10 +54,11 @@ BOUNDS = np.cumsum([0, *(1 << group.bits for group in GROUPS)], dtype=np.uint32)
 SIZE = int(BOUNDS[-1])
 
 _SHIFTS = np.array([32 - group.bits for group in GROUPS], np.uint32)
+_STARTS = BOUNDS[:-1]
 _GOLDEN = np.uint32(0x9E3779B1)
 _PAIRING = np.uint32(0x85EBCA6B)
 _PAD = b"\0\0\0"
-_BY_CUT = {cut: [group.name for group in GROUPS if group.cut is cut] for cut in Cut}
+_GRAMS, _TOKENS, _PAIRS = ([group.name for group in GROUPS if group.cut is cut] for cut in Cut)
 
 
 @dataclass(slots=True)
@@ -85,28 +87,29 @@ def slots_of(group: str, tokens: list[bytes]) -> Slots:
 
 def vectorise(sample: Sample) -> Slots:
     """The sorted slots of a sample's features."""
-    texts = [sample.texts.get(name) for name in _BY_CUT[Cut.GRAMS]]
+    texts = [sample.texts.get(name) for name in _GRAMS]
     counts = [len(text) + 3 if text else 0 for text in texts]
     joined = _PAD.join([b"", *filter(None, texts), b""])
-    keys = [np.ndarray(sum(counts), "<u4", joined, strides=(1,))]
+    grams = np.ndarray(sum(counts), "<u4", joined, strides=(1,))
 
-    hashed: dict[int, Slots] = {}  # the words serve two groups, and are hashed once
-    for name in _BY_CUT[Cut.TOKENS]:
+    singles = [sample.tokens.get(name, ()) for name in _TOKENS]
+    counts += map(len, singles)
+    hashes = _hash_tokens([*chain(*singles)])
+    keys = [grams, hashes]
+    for name in _PAIRS:
         tokens = sample.tokens.get(name, [])
-        hashed[id(tokens)] = _hash_tokens(tokens)
-        keys.append(hashed[id(tokens)])
-        counts.append(len(tokens))
-    for name in _BY_CUT[Cut.PAIRS]:
-        tokens = sample.tokens.get(name, [])
-        hashes = hashed[id(tokens)] if tokens and id(tokens) in hashed else _hash_tokens(tokens)
-        keys.append(hashes[:-1] * _PAIRING + hashes[1:])
+        # The words come first among the tokens, and need not be hashed again.
+        row = hashes[: len(tokens)] if tokens is singles[0] else _hash_tokens(tokens)
+        keys.append(row[:-1] * _PAIRING + row[1:])
         counts.append(len(keys[-1]))
 
+    repeats = np.array(counts)
     slots: Slots = np.concatenate(keys)
     slots *= _GOLDEN
-    slots >>= _SHIFTS.repeat(counts)
-    slots += BOUNDS[:-1].repeat(counts)
+    slots >>= _SHIFTS.repeat(repeats)
+    slots += _STARTS.repeat(repeats)
     slots.sort()
-    first = np.ones(len(slots), bool)
+    first = np.empty(len(slots), bool)
+    first[:1] = True
     np.not_equal(slots[1:], slots[:-1], out=first[1:])
-    return slots[first]
+    return slots.compress(first)

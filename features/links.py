@@ -10,7 +10,7 @@ from .routing import MASK_DIGITS
 
 MAX_LINKS = 100
 
-_IN_TEXT = re.compile(r"https?://[^\s<>\"')\]]+|www\.[^\s<>\"')\]]+")
+_IN_TEXT = re.compile(r"(?:https?://|www\.)[^\s<>\"')\]]+")
 _PARTS = re.compile(r"(?:https?:[/\\]*|(?=www\.))(?:([^/\\?#]*)@)?([^/\\?#:\s]{1,253})")
 _SHORTENERS = frozenset(
     "adf.ly bit.do bit.ly buff.ly clck.ru cutt.ly goo.gl is.gd ow.ly rb.gy rebrand.ly s.id "  # noqa: SIM905
@@ -51,7 +51,7 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
             signals["LINK_WITH_USER"] = match[2]
     if hosts and registered(sender_domain) not in map(registered, hosts):
         signals["LINK_ELSEWHERE"] = ""
-    if hosts and len(_IN_TEXT.sub("", text[:1000])) < FEW_WORDS:
+    if hosts and len(text) - sum(len(link) for link in links if link in text) < FEW_WORDS:
         signals["LINK_ONLY"] = ""
     for page in content.pages:
         for target, label in page.links[:MAX_LINKS]:

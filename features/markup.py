@@ -6,7 +6,7 @@ from .groups import Sample
 
 FEW_WORDS = 120  # characters of text, below which a message says next to nothing
 _LONG_HIDDEN = 400  # letters; honest mail hides a line of preview text
-_COMPARED = 2000  # characters of each alternative
+_COMPARED = 1500  # characters of each alternative
 
 
 def _parts_differ(content: Content) -> bool:

@@ -38,6 +38,7 @@ def _class_of(character: str) -> str:
 
 
 _CLASSES = "".join(_class_of(chr(byte)) for byte in range(256)).encode()
+_SPELLED_SPOT = re.compile(rb"\.[a0]\.[a0]\.[a0]| [a0] [a0] [a0] ")
 _LEET_SPOT = re.compile(rb"0(?:a|(?<=aa0))[^ ]*")
 
 
@@ -177,8 +178,7 @@ def unmask(text: str) -> tuple[str, list[str]]:
     if not text.isascii():
         text = _plain_unicode(text, found)
     classes = _classes_of(text + " ")
-    letters = classes.replace(b"0", b"a")
-    if b"a.a.a.a" in letters or b" a a a a" in letters or "·" in text or "•" in text:
+    if _SPELLED_SPOT.search(classes) or "·" in text or "•" in text:
         text = _join_letters(text, found)
         classes = _classes_of(text + " ")
     if found or not text.isascii() or _has_leet(text, classes):

@@ -7,6 +7,7 @@ import numpy as np
 from .groups import Sample
 
 _EMOJI = re.compile("[\u2600-\u27bf\u2b50\u23f0-\u23fa\U0001f000-\U0001faff]")
+_RUNS = ("!!!", "$$$", "???")
 _CURRENCY = "$€£¥₹₽₿"
 
 
@@ -34,10 +35,10 @@ def add_punctuation(sample: Sample, subject: str, text: str) -> None:
     shape = np.frombuffer(b"%s\n%s" % (head, body), np.uint8)
     keep = np.ones(len(shape), bool)
     keep[2:] = (shape[2:] != shape[1:-1]) | (shape[2:] != shape[:-2])
-    sample.texts["PUNCTUATION"] = shape[keep].tobytes()
+    sample.texts["PUNCTUATION"] = shape.compress(keep).tobytes()
 
-    capitals = body.count(b"A")
-    size = len(text) + 200
+    capitals = np.count_nonzero(shape[len(head) :] == ord("A"))
+    size, whole = len(text) + 200, f"{subject} {text}"
     for name, present in (
         ("SUBJECT_CAPITALS", head.count(b"A") > max(7, 2 * head.count(b"a"))),
         ("SUBJECT_EXCLAIMS", "!" in subject),
@@ -48,7 +49,7 @@ def add_punctuation(sample: Sample, subject: str, text: str) -> None:
         ("TEXT_EXCLAIMS", text.count("!") > 0.003 * size + 1),
         ("TEXT_CURRENCY", _money(text) > 0.002 * size + 1),
         ("TEXT_EMOJI", _emoji(text) > 3),
-        ("PUNCTUATION_RUN", any(run in subject or run in text for run in ("!!!", "$$$", "???"))),
+        ("PUNCTUATION_RUN", any(run[0] in whole and run in whole for run in _RUNS)),
     ):
         if present:
             sample.signals[name] = ""

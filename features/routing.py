@@ -6,6 +6,7 @@ arrival included, differs from one entrance to the next.
 
 import re
 from calendar import timegm
+from collections.abc import Sequence
 from email.utils import parsedate
 from functools import lru_cache
 from itertools import pairwise
@@ -24,7 +25,8 @@ _DYNAMIC = re.compile(
 )
 _DOTTED_QUAD = re.compile(r"\[\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}\]")
 _DATE = re.compile(
-    r"(\d\d? +\w{3} +\d{2,4}) +(\d\d?):(\d\d?)(?::(\d\d?))? *([-+]\d{4}|[A-Z]{3})?", re.ASCII
+    r"\D{0,20}+(\d\d? +\w{3} +\d{2,4}) +(\d\d?):(\d\d?)(?::(\d\d?))? *([-+]\d{4}|[A-Z]{3})?",
+    re.ASCII,
 )
 _ZONES = {  # RFC 5322, 4.3
     f"{region}{season}T": standard + summer
@@ -36,7 +38,7 @@ _HOUR = 3600
 
 def _timestamp(text: str) -> int | None:
     """Seconds on a common clock, from an RFC 5322 date; None if it is no possible date."""
-    match = _DATE.search(text, 0, 80)
+    match = _DATE.match(text)
     if match is None:
         return None
     day, hour, minute, second, zone = match.groups("0")
@@ -55,7 +57,8 @@ def _day_number(day: str) -> int | None:
     return timegm(parsed) // 86400 if parsed and 1980 < parsed[0] < 2100 else None
 
 
-def _traits(hop: Hop) -> list[str]:
+@lru_cache(4096)
+def _traits(hop: Hop) -> Sequence[str]:
     """The signals that describe one client."""
     traits = []
     if not hop.name:
@@ -69,7 +72,8 @@ def _traits(hop: Hop) -> list[str]:
     return traits
 
 
-def _identity(hop: Hop) -> list[str]:
+@lru_cache(4096)
+def _identity(hop: Hop) -> Sequence[str]:
     if ":" in hop.address:
         blocks = hop.address.split(":")
         tokens = ["ipv6", ":".join(blocks[:2]), ":".join(blocks[:3])]

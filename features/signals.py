@@ -6,6 +6,8 @@ points, which training on local mail then moves.
 
 from typing import NamedTuple
 
+from .groups import slots_of
+
 
 class Signal(NamedTuple):
     meaning: str
@@ -73,3 +75,6 @@ SIGNALS = {
     # Limits
     "PAST_SCAN_LIMIT": Signal("the message is padded past what the filter reads", 2.0),
 }
+SIGNAL_SLOTS: dict[str, int] = dict(
+    zip(SIGNALS, slots_of("SIGNALS", [name.encode() for name in SIGNALS]).tolist(), strict=True)
+)

@@ -20,8 +20,11 @@ class Content:
     attachments: list[Part] = field(default_factory=list)
 
 
-def read_content(message: Message) -> Content:
-    """Read the message, noting in `message.exceeded` if there is more text than we take."""
+def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
+    """Read the message, noting in `message.exceeded` if there is more text than we take.
+
+    HTML is slow to read, so each page ends after `enough` characters of visible text.
+    """
     content = Content(message.header("subject"))
     shown: list[Part] = []
     _sort_parts(message.root, shown, content)
@@ -36,7 +39,7 @@ def read_content(message: Message) -> Content:
         text = part.text(room)
         room = max(0, room - (part.end - part.start))
         if part.kind == "text/html":
-            page = read_html(text)
+            page = read_html(text, enough)
             content.pages.append(page)
             if not page.complete:
                 message.exceeded.add("text")

@@ -105,6 +105,8 @@ def decode_header(value: str, charset: str = "") -> str:
 
 def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
     """A Content-Type or Content-Disposition as its lower-case token and parameters (RFC 2231)."""
+    if "=" not in value and " " not in value:
+        return value.rstrip(";").lower(), {}
     token = value.replace(";", " ", 1).replace("(", " ", 1).split(None, 1)
     parameters: dict[str, str] = {}
     extended: dict[str, dict[int, str]] = {}

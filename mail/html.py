@@ -3,6 +3,7 @@
 Text that styles hide is kept apart, so that it can earn the sender nothing.
 """
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,12 +45,13 @@ class Page:
     complete: bool = True
 
 
-class _TooLargeError(Exception):
-    pass
+class _Stop(Exception):
+    """Ends the parse from inside a handler."""
 
 
 class _Reader(SaxHandler):
-    def __init__(self) -> None:
+    def __init__(self, enough: int) -> None:
+        self.wanted = enough
         self.page = Page()
         self.text: list[str] = []
         self.rules: dict[str, Style] = {}
@@ -62,7 +64,8 @@ class _Reader(SaxHandler):
     def start_element(self, tag: str, attrs: tuple[tuple[str, Any], ...]) -> None:
         self.elements += 1
         if self.elements > MAX_ELEMENTS:
-            raise _TooLargeError
+            self.page.complete = False
+            raise _Stop
         self.outer.append(self.look)
         if tag in _NEVER_SHOWN:
             self.unshown = self.unshown or tag
@@ -122,7 +125,14 @@ class _Reader(SaxHandler):
             if self.unshown == "style":
                 parse_sheet(data, self.rules)
         elif self.look[5]:
-            self.text.append(data.replace("\n", " "))
+            words = data.split()
+            before = " " if data[:1].isspace() else ""
+            after = " " if words and data[-1].isspace() else ""
+            self.text.append(seen := before + " ".join(words) + after)
+            # Filler such as zero-width spaces must not use up what we read.
+            self.wanted -= len(seen) if seen.isascii() and words else sum(map(str.isalnum, seen))
+            if self.wanted < 0:
+                raise _Stop
         elif not data.isspace():
             self.page.hidden += sum(map(str.isalpha, data[:2000]))
 
@@ -136,12 +146,11 @@ def _inherit(outer: _Look, style: Style) -> _Look:
     return removed, invisible, tiny, colour, background, seen
 
 
-def read_html(source: str) -> Page:
-    reader = _Reader()
-    try:
+def read_html(source: str, enough: int) -> Page:
+    """The page, as far as its first `enough` characters of visible text."""
+    reader = _Reader(enough)
+    with contextlib.suppress(_Stop):
         sax_parse(source, reader)
-    except _TooLargeError:
-        reader.page.complete = False
     lines = "".join(reader.text).split("\n")
     reader.page.text = "\n".join(" ".join(words) for line in lines if (words := line.split()))
     return reader.page

@@ -17,7 +17,7 @@ MAX_DEPTH = 20
 MAX_PARTS = 200
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD = re.compile(r"\n([!-9;-~]+)[ \t]*:(.*(?:\n[ \t].*)*+)")
+_FIELD = re.compile(rf"\n([!-9;-~]+) *: *(.{{0,{MAX_FIELD_LENGTH}}})")
 _DELIMITER_END = re.compile(rb"(--)|[ \t\r]{0,200}(?:\n|\Z)")
 
 Fields = list[tuple[str, str]]  # lower-case name; unfolded value, its bytes as Latin-1
@@ -84,16 +84,14 @@ class Message:
         else:
             block = raw[start:stop]
         self._header_room -= len(block)
-        found = _FIELD.findall("\n" + block.replace(b"\r", b"").decode("latin-1"))
+        unfolded = block.replace(b"\r", b"").replace(b"\t", b" ").replace(b"\n ", b" ")
+        found = _FIELD.findall("\n" + unfolded.decode("latin-1"))
         if not found:
             return [], start  # text with no header at all
         if len(found) > MAX_FIELDS:
             self.exceeded.add("headers")
             del found[MAX_FIELDS // 2 : -MAX_FIELDS // 2]
-        return [
-            (name.lower(), value[:MAX_FIELD_LENGTH].replace("\n", "").replace("\t", " ").strip(" "))
-            for name, value in found
-        ], body
+        return [(name.lower(), value.rstrip(" ")) for name, value in found], body
 
     def _read_part(
         self, fields: dict[str, str], start: int, end: int, depth: int, default: str

@@ -6,6 +6,7 @@ its HELO name. Nothing here raises.
 
 import re
 import socket
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -49,7 +50,15 @@ def host_name(text: str | None) -> str:
 
 
 def parse_received(value: str) -> Hop:
-    value = value[:1000].lower()
+    # Up to its queue id, a field is the same for all mail that takes the same hop.
+    value = value[:1000]
+    end = value.find(" id ", value.find(" by ") + 1 or len(value))
+    return _parse(value[:end] if end > 0 else value)
+
+
+@lru_cache(4096)
+def _parse(value: str) -> Hop:
+    value = value.lower()
     clause = _FROM_CLAUSE.match(value)
     if clause is None:
         return Hop("", "", "", "", "")

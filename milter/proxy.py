@@ -93,7 +93,7 @@ class Session(Connection):
     async def _handle_client(self) -> None:
         peer = self._writer.get_extra_info("peername")
         # A Unix socket has no address; its file's permissions say who may connect.
-        local = self._writer.get_extra_info("socket").family == socket.AF_UNIX
+        local = isinstance(peer, str | bytes)
         if not local and not (peer and _is_allowed(peer[0], self._server.config().allow)):
             log.warning("refused a connection from %s: not in `allow`", peer and peer[0])
             # Temporary, so that a slip in the settings delays mail and does not bounce it.

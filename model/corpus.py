@@ -24,6 +24,7 @@ class Corpus:
     vectors: list[Slots]
     spam: NDArray[np.bool_]
     categories: list[str]
+    importance: NDArray[np.float64] | None = None  # how much each counts in the fit; else all 1
 
     @classmethod
     def read(cls, examples: Iterable[Example], config: Config) -> "Corpus":
@@ -50,6 +51,17 @@ class Corpus:
         for row in rows.tolist():
             counts[self.vectors[row].astype(np.intp)] += 1
         return counts
+
+    def holding(self, signals: list[int]) -> NDArray[np.float64]:
+        """A row for each message, with 1 for each of these signals' slots that it holds."""
+        group = INDEX["SIGNALS"]
+        column = {slot: number for number, slot in enumerate(signals)}
+        table = np.zeros((len(self), len(signals)))
+        for row, (vector, edges) in enumerate(zip(self.vectors, self.edges, strict=True)):
+            for slot in vector[edges[group] : edges[group + 1]].tolist():
+                if slot in column:
+                    table[row, column[slot]] = 1
+        return table
 
     def originals(self) -> Rows:
         """For each message, the first one whose text is nearly the same: often itself."""

@@ -3,14 +3,11 @@
 import numpy as np
 
 from ..features.groups import GROUPS, INDEX, Sample, Slots, slots_of
-from ..features.signals import SIGNALS
+from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Reason
 from .scorer import Model
 
 _QUOTED = 5  # words
-_SIGNAL_SLOTS = dict(
-    zip(SIGNALS, slots_of("SIGNALS", [name.encode() for name in SIGNALS]).tolist(), strict=True)
-)
 
 
 def _telling_words(model: Model, sample: Sample, toward_spam: bool) -> str:
@@ -32,7 +29,7 @@ def explain(model: Model, sample: Sample, slots: Slots, quote: bool) -> list[Rea
                 text += _telling_words(model, sample, share > 0)
             reasons.append(Reason(group.name, share, text))
     for name, example in sample.signals.items():
-        if share := model.weights.item(_SIGNAL_SLOTS[name]):
+        if share := model.weights.item(SIGNAL_SLOTS[name]):
             text = SIGNALS[name].meaning + (f": {example[:80]}" if quote and example else "")
             reasons.append(Reason(name, share, text))
     return reasons

@@ -1,32 +1,55 @@
-"""Fits a model to labelled mail, and calibrates it on held-out folds."""
+"""From labelled mail to a model: fit, hold out, calibrate, and fold all into one set of weights.
 
+Training takes iterables and knows no files.
+"""
+
+import logging
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from ..config import Config
 from ..errors import MailsiftError
+from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Example
-from .corpus import Corpus
+from .calibration import Curve, Input, calibrate
+from .corpus import Corpus, Rows
 from .file import stored
-from .linear import Learner
+from .linear import Learner, Line
 from .scale import EVEN, POINTS_PER_LOGIT
-from .scorer import HeldOut, Model
+from .scorer import Floats, HeldOut, Model
 from .threshold import error_costs
+
+log = logging.getLogger(__name__)
 
 FOLDS = 4
 LEAST_OF_A_CLASS = 10
+
+_NOISY = 0.01  # with this share of wrong labels, the doubtful messages are left out
+_SLOPE = {"svm": 6.0, "logistic": 1.3}  # logits to a unit of margin, before any evidence
+
+Progress = Callable[[str], None]
 
 
 def train(
     examples: Iterable[Example],
     config: Config,
     base: Model | None = None,
-    progress: Callable[[str], None] | None = None,
+    progress: Progress | None = None,
 ) -> Model:
-    corpus = Corpus.read(examples, config)
+    """A model of this mail, in delivery order. With a `base`, it builds on that model."""
+    return fit_model(Corpus.read(examples, config), config, base, progress)
+
+
+def fit_model(
+    corpus: Corpus,
+    config: Config,
+    base: Model | None = None,
+    progress: Progress | None = None,
+    folds: Rows | None = None,
+) -> Model:
+    """`corpus` holds the features of `config`. `folds` says which mail is held out together."""
     spam = int(corpus.spam.sum())
     ham = len(corpus) - spam
     if min(ham, spam) < LEAST_OF_A_CLASS:
@@ -34,25 +57,79 @@ def train(
             f"training needs at least {LEAST_OF_A_CLASS} messages of each class, "
             f"and got {ham} ham and {spam} spam"
         )
+    if base and base.features != config.features:
+        log.warning("the starter model has other [features], so training does not build on it")
+        base = None
+    folds = corpus.folds(FOLDS) if folds is None else folds
     costs = error_costs(corpus.spam, corpus.categories, config.decision)
-    learner = Learner(corpus, costs, config)
-    (weights, bias), mattered = learner.fit(np.arange(len(corpus)))
-    folds = corpus.folds(FOLDS)
-    margins = np.zeros(len(corpus))
-    for fold in np.unique(folds):
-        if progress:
-            progress(f"fold {fold + 1} of {FOLDS}")
-        line, _ = learner.fit(np.flatnonzero(folds != fold), mattered)
-        margins[folds == fold] = line.margins(corpus, np.flatnonzero(folds == fold))
-    curve = LogisticRegression(C=10).fit(margins[:, None], corpus.spam)
-    slope = float(curve.coef_[0, 0]) * POINTS_PER_LOGIT
-    shift = float(curve.intercept_[0]) * POINTS_PER_LOGIT + EVEN
-    return Model(
-        stored(weights * slope),
-        bias * slope + shift,
-        config.features,
-        HeldOut(margins * slope + shift, corpus.spam, corpus.categories),
-        ham,
-        spam,
-        datetime.now(UTC).isoformat(timespec="seconds"),
+    learner = Learner(
+        corpus, costs if corpus.importance is None else costs * corpus.importance, config
     )
+    started = [name for name, signal in SIGNALS.items() if signal.start]
+    others = _other_inputs(corpus, started, base)
+
+    def fit(believed: Rows) -> tuple[Line, Curve]:
+        line, margins = _cross_fit(learner, believed, folds, progress or (lambda _: None))
+        slope = _SLOPE[learner.kind]
+        own = Input(margins, slope, slope / 3, least=slope / 20)
+        return line, calibrate([own, *others], corpus.spam)
+
+    line, curve = fit(np.arange(len(corpus)))
+    believed = np.ones(len(corpus), bool)
+    if curve.noise > _NOISY and _spans_folds(corpus, curve.doubt < 0.5, folds):
+        line, curve = fit(np.flatnonzero(curve.doubt < 0.5))
+        believed = curve.doubt < 0.5
+
+    slope, shift, *points = (curve.coefficients * POINTS_PER_LOGIT).tolist()
+    weights, bias = slope * line.weights, slope * line.bias + shift + EVEN
+    weights[[SIGNAL_SLOTS[name] for name in started]] += points[: len(started)]
+    if base:
+        share = points[-1] / POINTS_PER_LOGIT
+        weights += share * _learned_weights(base, started)
+        bias += share * (base.bias - EVEN)
+    held_out = HeldOut(
+        curve.logits[believed] * POINTS_PER_LOGIT + EVEN,
+        corpus.spam[believed],
+        [corpus.categories[row] for row in np.flatnonzero(believed)],
+    )
+    created = datetime.now(UTC).isoformat(timespec="seconds")
+    return Model(stored(weights), bias, config.features, held_out, ham, spam, created)
+
+
+def _cross_fit(
+    learner: Learner, rows: Rows, folds: Rows, progress: Progress
+) -> tuple[Line, Floats]:
+    """The line for these rows, and every message's margin under a line that has not seen it."""
+    progress("fitting")
+    line, mattered = learner.fit(rows)
+    margins = np.zeros(len(folds))
+    names = np.unique(folds)
+    for number, fold in enumerate(names, 1):
+        progress(f"fold {number} of {len(names)}")
+        partial, _ = learner.fit(rows[folds[rows] != fold], mattered)
+        margins[folds == fold] = partial.margins(learner.corpus, np.flatnonzero(folds == fold))
+    return line, margins
+
+
+def _spans_folds(corpus: Corpus, kept: np.ndarray, folds: Rows) -> bool:
+    return all(len(set(folds[kept & members])) > 1 for members in (corpus.spam, ~corpus.spam))
+
+
+def _learned_weights(base: Model, started: list[str]) -> np.ndarray:
+    """The base model without the signals that get their starting points anew."""
+    weights = base.weights.copy()
+    weights[[SIGNAL_SLOTS[name] for name in started]] = 0
+    return weights
+
+
+def _other_inputs(corpus: Corpus, started: list[str], base: Model | None) -> list[Input]:
+    """A constant, the signals with starting points, and the base model's opinion."""
+    inputs = [Input(np.ones(len(corpus)), 0.0, 1.0)]
+    shown = corpus.holding([SIGNAL_SLOTS[name] for name in started])
+    for name, values in zip(started, shown.T, strict=True):
+        inputs.append(Input(values, SIGNALS[name].start / POINTS_PER_LOGIT, 0.7))
+    if base:
+        line = Line(_learned_weights(base, started), base.bias - EVEN)
+        logits = line.margins(corpus, np.arange(len(corpus))) / POINTS_PER_LOGIT
+        inputs.append(Input(logits, 0.6, 0.2, least=0.0))
+    return inputs
