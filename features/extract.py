@@ -13,7 +13,7 @@ from .groups import Sample
 from .headers import add_headers, split_address
 from .links import add_links
 from .markup import add_markup
-from .misspelling import MANY, unmask
+from .misspelling import INVISIBLE, MANY, unmask
 from .punctuation import add_punctuation
 from .routing import add_routing
 
@@ -23,16 +23,43 @@ MAX_TEXT = 1500  # characters; the opening of a long text says what it is
 
 # The marks that filters, ours among them, put in front of a subject.
 _SUBJECT_TAG = re.compile(
-    r"(?:[\[{(]|\*++) ?(?:possible )?(?:spam|junk)\b[^\]})*]{0,20}[\]})*]+ ?", re.I
+    r"(?:[\[{(]|(?<!\*)\*++) ?(?:(?:possible|probable|suspected) )?(?:spam|junk)\b"
+    r"[^\]})*]{0,20}[\]})*]+ ?",
+    re.I,
 )
-_LONG_GAP = re.compile(r"\s{20}\s+")
+_LONG_GAP = re.compile(rf"[\s\u2800{INVISIBLE}]{{21,}}")
+_MAX_STRETCH = 8  # how many times longer than its plain form a disguised text is read
 
 
 def _opening(text: str, length: int) -> str:
     """The start of a text, to which long gaps add little."""
-    if len(text) > length and len(text[:length].split(None, 100)) <= 100:
-        text = _LONG_GAP.sub("\n", text)
-    return text[:length]
+    head = text[:length]
+    if len(text) > length and (
+        len(head.split(None, 100)) <= 100 or (not head.isascii() and _LONG_GAP.search(head))
+    ):
+        return _LONG_GAP.sub("\n", text)[:length]
+    return head
+
+
+def _read_plainly(
+    message: Message, content: Content, subject: str
+) -> tuple[Content, str, str, list[str]]:
+    """The content, subject and opening with disguises undone, and the disguises.
+
+    A disguise that lengthens words must not push the text out of the opening, so a text that
+    shrinks is read again, further.
+    """
+    subject = subject.replace("\n", " ")
+    masked = f"{subject[:MAX_SUBJECT]}\n{_opening(content.text, MAX_TEXT)}"
+    plain, disguises = unmask(masked)
+    if len(plain) < 0.95 * len(masked) and len(content.text) > 0.9 * MAX_TEXT:
+        stretch = min(_MAX_STRETCH, len(masked) / len(plain))
+        if content.pages and (stretch > 1.3 or len(set(disguises)) >= MANY):
+            content = read_content(message, int(stretch * MAX_TEXT))
+        longer = _opening(content.text, int(1.3 * stretch * MAX_TEXT))
+        plain, disguises = unmask(f"{subject[: int(stretch * MAX_SUBJECT)]}\n{longer}")
+    subject, _, text = plain.partition("\n")
+    return content, subject, text[:MAX_TEXT], disguises
 
 
 def _has_gtube(message: Message, content: Content) -> bool:
@@ -48,17 +75,20 @@ def _has_gtube(message: Message, content: Content) -> bool:
 
 def extract(message: Message, content: Content, route: Route, settings: Features) -> Sample:
     sample = Sample(test_spam=_has_gtube(message, content))
-    subject = _SUBJECT_TAG.sub("", content.subject)[:MAX_SUBJECT]
-    text = _opening(content.text, MAX_TEXT)
-    if settings.links:
-        add_links(sample, content, text, split_address(message.first.get("from", ""))[2])
+    subject = _SUBJECT_TAG.sub("", content.subject)
     if settings.misspelling:
-        plain, disguises = unmask(subject.replace("\n", " ") + "\n" + text)
-        subject, _, text = plain.partition("\n")
+        content, subject, text, disguises = _read_plainly(message, content, subject)
         if disguises:
             sample.signals["DISGUISED_WORD"] = disguises[0]
         if len(set(disguises)) >= MANY:
             sample.signals["DISGUISED_TEXT"] = ", ".join(list(dict.fromkeys(disguises))[:MANY])
+    else:
+        text = _opening(content.text, MAX_TEXT)
+    subject = subject[:MAX_SUBJECT]
+    if settings.links:
+        # A link is followed as it was written: unmasking would turn paypa1.com into the real one.
+        written = _opening(content.text, MAX_TEXT)
+        add_links(sample, content, written, split_address(message.first.get("from", ""))[2])
     if settings.body:
         add_body(sample, subject, text, settings)
     if settings.punctuation:

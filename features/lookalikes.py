@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 
 # Digits and signs that stand for letters. "1" and "|" may be i or l, so a skeleton has only i.
-LEET = str.maketrans("0134578@$!|", "oieastbasii")
+LEET = str.maketrans("01345789@$!|", "oieastbgasii")
 
 
 @cache

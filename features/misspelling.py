@@ -3,36 +3,50 @@
 `unmask` gives the text with each disguised word made plain, and the disguises that it found.
 A word is surely disguised only if undoing the disguise gives a dictionary word, which leaves
 product codes, source code and real languages alone. Once a text has shown several sure
-disguises, its doubtful words are undone as well.
+disguises, its doubtful words are undone as well, by the substitutions that the sure ones used.
+Lines keep their order and number.
 """
 
 import re
 import unicodedata
-from functools import cache, lru_cache
-from importlib.resources import files
+from collections import Counter
+from functools import lru_cache
 
+from .lexicon import bait, cut_into_words, look_up
 from .lookalikes import LEET, to_latin
 
 MANY = 3  # different sure disguises, from which on the doubtful ones are undone too
 
-_INVISIBLE = re.compile(
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
-    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+INVISIBLE = (
+    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
 )
-_SEPARATORS = ".-_*~/|+,'^:·•"
+_INVISIBLE = re.compile(f"[{INVISIBLE}]+")
+_STYLED = re.compile("[\u24b6-\u24e9\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d6a3]")
+_SIGNS = "".join(map(chr, LEET))
+_SEPARATORS = ".-_*~/|+,'^:=·•"
+_LETTER = r"(?:[^\W_]|[@$])"
 _SPELLED_OUT = re.compile(
-    rf"(?<![^\W_])[^\W_]([{re.escape(_SEPARATORS)} ])[^\W_](?:\1[^\W_])*(?![^\W_])"
+    rf"(?<![^\W_])(?<![@$])(?<![^\W_]{{2}}['’]){_LETTER}"
+    rf"(?:(?:[-._*~·•]{_LETTER})+|([/|+,'^:= ]){_LETTER}(?:\1{_LETTER})*)(?![^\W_]|[@$])"
 )
+_BROKEN = re.compile(rf"(?<![\w@$])(?:{_LETTER}++[-._*~·•])++{_LETTER}*+")
+_UNBREAK = str.maketrans("", "", "-._*~·•")
+_WORD = re.compile(r"(?:[^\W_]+|[@$\u0300-\u036f]|[!|]+(?=[^\W_]))++")
 _EDGES = ".,;:!?\"'()*“”‘’«»¿¡…"
-_LEET_WORD = re.compile(r"[a-z0134578@$!|]+|[A-Z][a-z0134578@$!|]+|[A-Z0134578@$!|]+")
 _QUANTITY = re.compile(r"\$?\d+(?:[a-z]{0,2}|bit|min|sec|day|[kmg]hz|[kmg]bps)s?|[0-9a-f]{6,}")
 _WORD_BREAK = re.compile(r"([-'’])")
+# Bait, as other languages and careful writers spell it.
+_HONEST = frozenset(
+    "casinò érection médication médications pénis pênis póker pôker pornó pornô réplica "  # noqa: SIM905
+    "réplicas sóma e-mail on-line web-site web-cam soft-ware pass-word re-finance".split()
+)
 
 
 def _class_of(character: str) -> str:
     if character.isspace():
         return " "
-    if character in "0134578@$!|":
+    if character in _SIGNS:
         return "0"
     return "a" if character.isalpha() else "." if character in _SEPARATORS else "2"
 
@@ -42,74 +56,35 @@ _SPELLED_SPOT = re.compile(rb"\.[a0]\.[a0]\.[a0]| [a0] [a0] [a0] ")
 _LEET_SPOT = re.compile(rb"0(?:a|(?<=aa0))[^ ]*")
 
 
-def _words(name: str) -> list[str]:
-    return files(__package__).joinpath(f"data/{name}.txt").read_text("utf-8").split()
-
-
-@cache
-def _bait() -> frozenset[str]:
-    return frozenset(_words("bait"))
-
-
-@cache
-def _dictionary() -> dict[str, str]:
-    """Words by their spelling with i for l. The commoner come later in the list, and win."""
-    return {word.replace("l", "i"): word for word in (*_words("english"), *_bait())}
-
-
-def _look_up(word: str) -> str | None:
-    """The dictionary word that this is, where i and l may have been taken for each other."""
-    plain = _dictionary().get(word.lower().replace("l", "i"))
-    if plain is None:
-        return None
-    return plain.upper() if word.isupper() else plain.title() if word[0].isupper() else plain
+def _unleet(word: str) -> str | None:
+    """The dictionary word that these letters, digits and signs spell."""
+    letters = word.translate(LEET)
+    if "1" in word or "|" in word:
+        with_l = word.replace("1", "l").replace("|", "l").translate(LEET)
+        letters = with_l if look_up(letters) != letters else letters
+    return look_up(letters.upper() if word.isupper() and word[1:].isupper() else letters)
 
 
 @lru_cache(8192)
-def _undo(word: str) -> tuple[str, bool]:
-    """The plain reading of one word, and whether it is surely a disguise."""
+def _undo(word: str) -> tuple[str | None, bool]:
+    """The dictionary word behind one word, and whether it is surely a disguise."""
     latin = to_latin(word)
-    if not latin.isascii():
-        return word, False
-    sure = False
+    plain = _unleet(latin) if latin.isascii() else None
+    if plain is None or len(latin) < 4 or word.lower() in _HONEST:
+        return plain, False
+    baited = plain.lower() in bait()
     if latin != word:
         scripts = {unicodedata.name(c, "?").partition(" ")[0] for c in word if c.isalpha()}
         # No language mixes alphabets within a word. Accents are a disguise only on bait.
-        sure = ("LATIN" in scripts and len(scripts) > 1) or latin.lower() in _bait()
-    if latin.isalpha():
-        plain = _look_up(latin) if latin != word else None
-        return plain or latin, sure and plain is not None and len(word) > 3
-    if not _LEET_WORD.fullmatch(latin) or latin.lstrip("$").isdigit():
-        return word, False
-    letters = latin.translate(LEET)
-    plain = _look_up(letters.upper() if latin.isupper() else letters)
-    if plain is None:
-        return (word if _QUANTITY.fullmatch(latin.lower()) else letters), False
+        if ("LATIN" in scripts and len(scripts) > 1) or (baited and len(latin) > 4):
+            return plain, True
+    if latin.isalpha() or _QUANTITY.fullmatch(latin.lower()):
+        return plain, False
     # Digits at an end number things (item5, 4port), and a sign in front names a variable.
-    inner = not latin.strip("0134578@$!|").isalpha()
-    bait = plain.lower() in _bait() and latin[0] not in "$@"
-    return plain, len(word) > 3 and (inner or bait) and not _QUANTITY.fullmatch(latin.lower())
-
-
-def _join_letters(text: str, found: list[str]) -> str:
-    sure = set()
-
-    def join(match: re.Match[str], bold: bool) -> str:
-        word = match[0][::2]
-        if word.isdigit():
-            return match[0]
-        plain = word if word.isascii() and word.isalpha() else _undo(word)[0]
-        if len(word) > 3 and _look_up(plain):
-            if not bold:
-                # Spaced capitals are an old way to set a heading.
-                if match[1] != " " or plain.lower() in _bait():
-                    found.append(match[0])
-                sure.add(plain)
-            return plain
-        return plain if bold else match[0]
-
-    joined = _SPELLED_OUT.sub(lambda match: join(match, False), text)
-    return _SPELLED_OUT.sub(lambda match: join(match, True), text) if len(sure) >= MANY else joined
+    inner = not latin.strip(_SIGNS).isalpha() and any(map(str.isalpha, latin))
+    # Short runs in mixed case turn up by chance in keys and encoded data.
+    regular = len(latin) > 5 or latin.isupper() or latin[1:].islower()
+    return plain, regular and (inner or (baited and latin[0] not in "$@"))
 
 
 def _plain_unicode(text: str, found: list[str]) -> str:
@@ -121,54 +96,142 @@ def _plain_unicode(text: str, found: list[str]) -> str:
         words = [word for word in plain if word.isascii() and word.isalpha()]
         # Honest senders split a few words too, to stop mail programs from making links of them.
         habit = len(words) > max(MANY, marked.count(" ") / 8)
-        found += [word for word in words if habit or word.lower() in _bait()]
+        found += [word for word in words if habit or word.lower() in bait()]
     text = marked.replace("\0", "")
-    return unicodedata.normalize("NFKC", text)
+    normal = unicodedata.normalize("NFKC", text)
+    # A styled heading is a fashion, and Japanese sets its acronyms wide.
+    if normal != text and len(_STYLED.findall(text)) > max(20, len(text) / 5):
+        styled = filter(_STYLED.search, text.split())
+        found += [word for word in styled if look_up(unicodedata.normalize("NFKC", word))]
+    return normal
+
+
+def _join_letters(text: str, found: list[str]) -> str:
+    """Close up words that are spelled out letter by letter."""
+    sure = set()
+
+    def join(match: re.Match[str], bold: bool) -> str:
+        word = match[0][::2]
+        if not any(map(str.isalpha, word)):
+            return match[0]
+        words = [word]
+        letters = to_latin(word).translate(LEET)
+        spaced = match[1] == " "
+        if spaced and len(letters) == len(word) and letters.isascii() and not _undo(word)[0]:
+            rest = iter(word)
+            words = ["".join(next(rest) for _ in piece) for piece in cut_into_words(letters)]
+        if bold:
+            return " ".join(words)
+        known = [plain for w in words if len(w) > 3 and (plain := _undo(w)[0])]
+        if 2 * sum(map(len, known)) < len(word):
+            return match[0]
+        sure.update(known)
+        # Spaced capitals are an old way to set a heading.
+        if spaced:
+            found.extend(" ".join(plain) for plain in known if plain.lower() in bait())
+        else:
+            found.append(match[0])
+        return " ".join(words)
+
+    joined = _SPELLED_OUT.sub(lambda match: join(match, False), text)
+    if len(joined) < 0.75 * len(text) and len(sure) >= 2 * MANY and not found:
+        found += map(" ".join, sorted(sure))  # a whole text is no heading
+    return _SPELLED_OUT.sub(lambda match: join(match, True), text) if len(sure) >= MANY else joined
+
+
+def _mend_breaks(text: str, found: list[str]) -> str:
+    """Close up words with a separator here and there (mort.ga.ge), if that is the text's habit."""
+
+    def whole(broken: str) -> str:
+        core = broken.rstrip("-._*~·•")
+        return core.translate(_UNBREAK) + broken[len(core) :]
+
+    cores = {broken.rstrip("-._*~·•") for broken in _BROKEN.findall(text)} - _HONEST
+    sure = [w for w in cores if len(w) > 4 and (j := whole(w)) != w and _undo(j)[0]]
+    if len(sure) < max(2 * MANY, len(set(text.split())) / 8):
+        return text
+    found += sorted(sure)
+
+    def mend(match: re.Match[str]) -> str:
+        joined = whole(match[0])
+        pieces = re.split("[-._*~·•]", match[0].rstrip("."))
+        named = all(len(piece) > 2 for piece in pieces) and not _undo(joined.rstrip("."))[0]
+        return match[0] if named or joined[:1].isdigit() else joined
+
+    return _BROKEN.sub(mend, text)
 
 
 @lru_cache(8192)
-def _read_token(token: str) -> tuple[str, bool]:
-    """`_undo` for a word as it stands in the text, with its punctuation and hyphens."""
-    core = token.strip(_EDGES)
-    if len(core) < 2:
-        return token, False
-    pieces = [_undo(piece) for piece in _WORD_BREAK.split(core) if piece]
-    return token.replace(core, "".join(p for p, _ in pieces)), any(sure for _, sure in pieces)
+def _read_token(token: str) -> tuple[tuple[str, str], ...]:
+    """The sure disguises in what stands between two spaces, each with its plain word."""
+    pieces = _WORD_BREAK.split(token.strip(_EDGES))
+    readings = ((piece, *_undo(piece)) for piece in pieces if len(piece) > 3)
+    return tuple((piece, plain) for piece, plain, sure in readings if sure and plain)
+
+
+def _restored(text: str) -> list[str]:
+    """The foreign-looking words, if they are English in an English text, as in no real language."""
+    words = [w for w in dict.fromkeys(_WORD.findall(text)) if len(w) > 3 and not w.isdigit()]
+    foreign = [word for word in words if not word.isascii()]
+    restored = [word for word in foreign if _undo(word)[0]]
+    if len(restored) < max(2 * MANY, 0.55 * len(foreign), 0.1 * len(words)):
+        return []
+    return restored if sum(bool(_undo(word)[0]) for word in words) > 0.6 * len(words) else []
+
+
+def _undo_all(text: str, sure: dict[str, str]) -> str:
+    """Undo every word, sure or not, by the substitutions that the sure ones show."""
+    seen = Counter(
+        (sign, letter)
+        for word, plain in sure.items()
+        for sign, letter in zip(to_latin(word), plain.lower(), strict=False)
+        if sign in _SIGNS
+    )
+    key = {ord(sign): letter for (sign, letter), _ in reversed(seen.most_common())}
+
+    def undo(match: re.Match[str]) -> str:
+        word = match[0]
+        latin = to_latin(word)
+        if not latin.isascii() or len(word) > 30:
+            return word
+        guess = latin.translate(key)
+        if latin.isalpha() or not guess.isalpha():
+            return latin
+        plain = _undo(word)[0]
+        if latin.lstrip("$").isdigit():
+            return plain if plain and len(word) > 1 and not word.endswith("00") else latin
+        if plain:
+            return plain
+        address = "@" in word and text.startswith(".", match.end())
+        if address or (len(word) < 6 and _QUANTITY.fullmatch(latin.lower())):
+            return latin
+        return guess.upper() if latin.isupper() and len(latin) > 2 else guess
+
+    return _WORD.sub(undo, text)
 
 
 def _undo_words(text: str, found: list[str]) -> str:
-    odd = (w for w in dict.fromkeys(text.split()) if not (w.isalpha() and w.isascii()))
-    readings = {w: read for w in odd if len(w) < 30 and (read := _read_token(w))[0] != w}
-    found += (token.strip(_EDGES) for token, (_, sure) in readings.items() if sure)
-    bold = len(set(found)) >= MANY or _accents_are_a_disguise(text, readings)
-    changes = {token: plain for token, (plain, sure) in readings.items() if sure or bold}
-    if not changes:
-        return text
-    return "\n".join(
-        " ".join(changes.get(w, w) for w in line.split(" ")) for line in text.split("\n")
-    )
-
-
-def _accents_are_a_disguise(text: str, readings: dict[str, tuple[str, bool]]) -> bool:
-    """Whether nearly all the foreign-looking words are English ones, as in no real language."""
-    if len(readings) < 8:
-        return False
-    foreign = [w for w in set(text.split()) if len(w) > 3 and not w.isascii() and w.isalpha()]
-    english = sum(w in readings and _look_up(readings[w][0]) is not None for w in foreign)
-    return english >= max(8, 0.75 * len(foreign))
+    odd = [w for w in dict.fromkeys(text.split()) if not (w.isalpha() and w.isascii())]
+    sure = dict(pair for token in odd if len(token) < 30 for pair in _read_token(token))
+    found += sure
+    if not text.isascii() and sum(not w.isascii() and len(w) > 3 for w in odd) >= 2 * MANY:
+        found += _restored(text)
+    if len(set(found)) >= MANY:
+        return _undo_all(text, sure)
+    return _WORD.sub(lambda match: sure.get(match[0], match[0]), text) if sure else text
 
 
 def _classes_of(text: str) -> bytes:
     """One byte a character, so that positions hold, and cheap searches rule most text out."""
-    return text.encode("ascii", "replace").translate(_CLASSES)
+    classes = f" {text} ".encode("ascii", "replace")
+    return (classes if text.isascii() else classes.replace(b"?", b"a")).translate(_CLASSES)
 
 
 def _has_leet(text: str, classes: bytes) -> bool:
     """Whether any word with a digit or a sign in it is a sure disguise."""
     for match in _LEET_SPOT.finditer(classes):
-        start = classes.rfind(b" ", 0, match.start()) + 1
-        token = text[start : classes.find(b" ", start)]
-        if len(token) < 30 and _read_token(token)[1]:
+        token = text[classes.rfind(b" ", 0, match.start()) : match.end() - 1]
+        if len(token) < 30 and _read_token(token):
             return True
     return False
 
@@ -177,10 +240,11 @@ def unmask(text: str) -> tuple[str, list[str]]:
     found: list[str] = []
     if not text.isascii():
         text = _plain_unicode(text, found)
-    classes = _classes_of(text + " ")
+    classes = _classes_of(text)
+    if classes.count(b"a.a") > max(MANY, classes.count(b" a") / 3):
+        text = _mend_breaks(text, found)
     if _SPELLED_SPOT.search(classes) or "·" in text or "•" in text:
         text = _join_letters(text, found)
-        classes = _classes_of(text + " ")
-    if found or not text.isascii() or _has_leet(text, classes):
+    if found or not text.isascii() or _has_leet(text, _classes_of(text)):
         text = _undo_words(text, found)
     return text, found

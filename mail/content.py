@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from .html import Page, read_html
 from .mime import Message, Part
 
-MAX_TEXT_BYTES = 512 * 1024  # of text and HTML parts in one message, as encoded
+MAX_TEXT_BYTES = 2 * 1024 * 1024  # of text and HTML parts in one message, as encoded
 
 
 @dataclass(slots=True)
@@ -65,6 +65,10 @@ def _sort_parts(part: Part, shown: list[Part], content: Content) -> None:
             chosen = next((c for c in reversed(readable) if _has_html(c)), readable[-1])
             content.unshown += [c for c in readable if c is not chosen and not c.children]
             children = [c for c in children if c is chosen or c not in readable]
+    elif part.kind == "multipart/related" and children and _has_html(children[0]):
+        # The other parts serve the first, and are not shown on their own (RFC 2387, 3.2).
+        content.attachments += [child for child in children[1:] if not child.children]
+        children = children[:1]
     for child in children:
         _sort_parts(child, shown, content)
     if not part.children:

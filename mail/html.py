@@ -5,6 +5,7 @@ Text that styles hide is kept apart, so that it can earn the sender nothing.
 
 import contextlib
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from turbohtml.saxparse import SaxHandler, sax_parse
@@ -13,16 +14,21 @@ from .styles import (
     PICTURE,
     PLAIN,
     Colour,
+    Rules,
     Style,
     is_legible,
     parse_colour,
-    parse_sheet,
     parse_style,
+    read_rules,
 )
 
-MAX_ELEMENTS = 20_000
+MAX_ELEMENTS = 100_000
+_MAX_ANCESTORS = 12  # that a nested selector is tried against
+_MAX_CLASSES = 8
 
-_NEVER_SHOWN = frozenset(("script", "style", "title", "template", "iframe", "noembed", "noframes"))
+_NEVER_SHOWN = frozenset(
+    ("script", "style", "title", "template", "iframe", "noembed", "noframes", "datalist")
+)
 _BREAKS = frozenset(
     "address article aside blockquote br center dd div dl dt footer form h1 h2 h3 h4 h5 h6 header "  # noqa: SIM905
     "hr li ol option p pre section table td th tr ul".split()
@@ -50,14 +56,16 @@ class _Stop(Exception):
 
 
 class _Reader(SaxHandler):
-    def __init__(self, enough: int) -> None:
+    def __init__(self, enough: int, rules: Rules) -> None:
         self.wanted = enough
         self.page = Page()
         self.text: list[str] = []
-        self.rules: dict[str, Style] = {}
+        self.rules = rules
+        self.ruled = bool(rules.direct or rules.nested)
+        self.selectors: list[tuple[str, ...]] = []  # of each open element, if there are rules
         self.look = _PAGE
         self.outer: list[_Look] = []
-        self.link: tuple[str, int] | None = None
+        self.link: tuple[str, int, int] | None = None
         self.unshown = ""
         self.elements = 0
 
@@ -70,7 +78,7 @@ class _Reader(SaxHandler):
         if tag in _NEVER_SHOWN:
             self.unshown = self.unshown or tag
         values = dict(attrs)
-        if values or self.rules:
+        if values or self.ruled:
             style = self._style(tag, values)
             if style is not PLAIN:
                 self.look = _inherit(self.look, style)
@@ -80,7 +88,7 @@ class _Reader(SaxHandler):
             self.text.append("\n")
         elif tag == "a" or tag == "area":
             if target := values.get("href"):
-                self.link = target.strip(), len(self.text)
+                self.link = target.strip(), len(self.text), self.page.hidden
         elif tag == "img":
             self.page.images.append((values.get("src") or "").strip())
         self.page.tags.append(" ".join((tag, *values)))
@@ -91,18 +99,28 @@ class _Reader(SaxHandler):
         if tag == "a":
             style = _LINK_BLUE if "href" in values else PLAIN
         elif tag == "font":
-            style = Style(colour=parse_colour((values.get("color") or "")[:60]))
+            # Every size from 1 up can be read, whatever is inherited. 0 is only meant to hide.
+            size = (values.get("size") or "").strip()
+            ink = parse_colour((values.get("color") or "")[:60])
+            style = Style(tiny=size == "0" if size else None, colour=ink)
         elif tag in _FILLED and ("bgcolor" in values or "background" in values or tag == "body"):
             fill = parse_colour((values.get("bgcolor") or "")[:60])
             ink = parse_colour((values.get("text") or "")[:60])
             style = Style(colour=ink, background=PICTURE if values.get("background") else fill)
         if "hidden" in values:
             style = style._replace(removed=True)
-        if rules := self.rules:
-            classes = (values.get("class") or "").lower().split()
-            for key in (tag, *(f".{c}" for c in classes), f"#{values.get('id', '')}".lower()):
-                if key in rules:
-                    style = style.then(rules[key])
+        if self.ruled:
+            direct, nested = self.rules
+            keys = _selectors(tag, (values.get("class") or "")[:200], (values.get("id") or "")[:99])
+            for key in keys:
+                if key in direct:
+                    style = style.then(direct[key])
+                if within := nested.get(key):
+                    for around in self.selectors[-_MAX_ANCESTORS:]:
+                        for outer in around:
+                            if outer in within:
+                                style = style.then(within[outer])
+            self.selectors.append(keys)
         if declared := values.get("style"):
             inline = parse_style(declared)
             return inline if style is PLAIN else style.then(inline)
@@ -115,16 +133,19 @@ class _Reader(SaxHandler):
         elif tag == self.unshown:
             self.unshown = ""
         elif self.link and (tag == "a" or tag == "area"):
-            target, start = self.link
-            self.page.links.append((target, "".join(self.text[start:]).strip()))
+            target, start, hidden = self.link
+            label = "".join(self.text[start:]).strip()
+            if label or hidden == self.page.hidden:
+                self.page.links.append((target, label))
             self.link = None
         self.look = self.outer.pop()
+        if self.ruled:
+            self.selectors.pop()
 
     def characters(self, data: str) -> None:
         if self.unshown:
-            if self.unshown == "style":
-                parse_sheet(data, self.rules)
-        elif self.look[5]:
+            return
+        if self.look[5]:
             words = data.split()
             before = " " if data[:1].isspace() else ""
             after = " " if words and data[-1].isspace() else ""
@@ -137,6 +158,15 @@ class _Reader(SaxHandler):
             self.page.hidden += sum(map(str.isalpha, data[:2000]))
 
 
+@lru_cache(1024)
+def _selectors(tag: str, classes: str, name: str) -> tuple[str, ...]:
+    """The simple selectors that match an element, from the weakest to the strongest."""
+    marks = [f".{c}" for c in classes.lower().split()[:_MAX_CLASSES]]
+    marks += [f"#{name.lower()}"] if name else []
+    return (tag, *(key for mark in marks for key in (mark, tag + mark)))
+
+
+@lru_cache(4096)
 def _inherit(outer: _Look, style: Style) -> _Look:
     removed = outer[0] or bool(style.removed)
     invisible = outer[1] if style.invisible is None else style.invisible
@@ -148,7 +178,7 @@ def _inherit(outer: _Look, style: Style) -> _Look:
 
 def read_html(source: str, enough: int) -> Page:
     """The page, as far as its first `enough` characters of visible text."""
-    reader = _Reader(enough)
+    reader = _Reader(enough, read_rules(source))
     with contextlib.suppress(_Stop):
         sax_parse(source, reader)
     lines = "".join(reader.text).split("\n")

@@ -15,6 +15,7 @@ MAX_FIELDS = 1000
 MAX_FIELD_LENGTH = 4096
 MAX_DEPTH = 20
 MAX_PARTS = 200
+MAX_ENCODED_MESSAGE = 1024 * 1024  # bytes read of an attached message in base64
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(rf"\n([!-9;-~]+) *: *(.{{0,{MAX_FIELD_LENGTH}}})")
@@ -30,7 +31,7 @@ class Part:
     encoding: str
     filename: str
     attached: bool  # its disposition is "attachment"
-    raw: bytes = field(repr=False)  # the whole message
+    raw: bytes = field(repr=False)  # the whole message that it is a part of
     start: int
     end: int
     children: list["Part"] = field(default_factory=list)
@@ -57,9 +58,9 @@ class Message:
         self.exceeded: set[str] = set()
         self._header_room = MAX_HEADER_BYTES
         start = 3 if raw.startswith(b"\xef\xbb\xbf") else 0
-        self.fields, body = self._read_fields(start, len(raw))
+        self.fields, body = self._read_fields(raw, start, len(raw))
         self.first = dict(reversed(self.fields))
-        self.root = self._read_part(self.first, body, len(raw), 0, "text/plain")
+        self.root = self._read_part(raw, self.first, body, len(raw), 0, "text/plain")
 
     def header(self, name: str) -> str:
         """The decoded text of the first field of this lower-case name, or nothing."""
@@ -68,9 +69,8 @@ class Message:
             return decode_header(value)
         return decode_header(value, next((p.charset for p in self.parts if p.charset), ""))
 
-    def _read_fields(self, start: int, end: int) -> tuple[Fields, int]:
+    def _read_fields(self, raw: bytes, start: int, end: int) -> tuple[Fields, int]:
         """The fields that begin at `start`, and where the body after them begins."""
-        raw = self.raw
         if raw.startswith((b"\n", b"\r\n"), start, end):
             return [], raw.index(b"\n", start) + 1
         blank = _BLANK_LINE.search(raw, start, end)
@@ -94,7 +94,7 @@ class Message:
         return [(name.lower(), value.rstrip(" ")) for name, value in found], body
 
     def _read_part(
-        self, fields: dict[str, str], start: int, end: int, depth: int, default: str
+        self, raw: bytes, fields: dict[str, str], start: int, end: int, depth: int, default: str
     ) -> Part:
         kind, parameters = parse_parameters(fields.get("content-type", ""))
         disposition, named = parse_parameters(fields.get("content-disposition", ""))
@@ -104,34 +104,36 @@ class Message:
             fields.get("content-transfer-encoding", "").lower().strip("\"';"),
             decode_header(named.get("filename") or parameters.get("name", "")),
             disposition == "attachment",
-            self.raw,
+            raw,
             start,
             end,
         )
         self.parts.append(part)
         spans = []
         if part.kind.startswith("multipart/"):
-            spans = self._split(parameters.get("boundary", ""), start, end)
+            spans = self._split(raw, parameters.get("boundary", ""), start, end)
             if not spans:
                 part.kind = "text/plain"  # readers show a multipart with no parts as text
-        elif part.kind in ("message/rfc822", "message/global") and part.encoding != "base64":
+        elif part.kind in ("message/rfc822", "message/global"):
+            if part.encoding == "base64":  # against RFC 2046, 5.2.1, but readers open it
+                raw, start = part.data(MAX_ENCODED_MESSAGE), 0
+                end = len(raw)
             spans = [(start, end)]
         inner_default = "message/rfc822" if part.kind == "multipart/digest" else "text/plain"
         for first, last in spans:
             if depth >= MAX_DEPTH or len(self.parts) >= MAX_PARTS:
                 self.exceeded.add("parts")
                 break
-            inner, body = self._read_fields(first, last)
+            inner, body = self._read_fields(raw, first, last)
             part.children.append(
-                self._read_part(dict(reversed(inner)), body, last, depth + 1, inner_default)
+                self._read_part(raw, dict(reversed(inner)), body, last, depth + 1, inner_default)
             )
         return part
 
-    def _split(self, boundary: str, start: int, end: int) -> list[tuple[int, int]]:
+    def _split(self, raw: bytes, boundary: str, start: int, end: int) -> list[tuple[int, int]]:
         """The spans between the delimiter lines (RFC 2046, 5.1.1). The last may be left open."""
         if not boundary:
             return []
-        raw = self.raw
         delimiter = b"\n--" + boundary.rstrip().encode("latin-1")
         spans: list[tuple[int, int]] = []
         opened = None

@@ -20,8 +20,10 @@ class Hop(NamedTuple):
 
 _FROM_CLAUSE = re.compile(r"\(?from +([^ (]*)")
 _CLAUSE_END = re.compile(r"by(?<=[ )]by) +([^ ;]*)")
-_HELO = re.compile(r'(?:[( ](?:helo=|(?:helo|ehlo|lhlo) )|claiming to be ")([^ )"]*)')
-_IDENTITY = re.compile(r"\bident=[^ )]*|(?<=[( \[])[^ ()\[]*@")
+_HELO = re.compile(r'(?:[( ](?:helo=|(?:helo|ehlo|lhlo) )|claiming to be ")([^ )"]*)[^)]*')
+# What the client chose to say: its ident answer (RFC 1413), and the names in its certificate.
+_IDENTITY = re.compile(r"\bident=[^)]*|(?<=\()[^()]*@(?=[^ ()]* ?\[)|(?<=[( \[])[^ ()\[]*@")
+_CERTIFICATE = re.compile(r'\(Client CN ".*" \([a-zA-Z ]+\)\)')
 _ADDRESS = re.compile(
     r"[\[( ](?:ipv6:)?"
     r"(?:(\d{1,3}(?:\.\d{1,3}){3})(?:[.:]\d+)?|([0-9a-f]{0,4}:[0-9a-f]{0,4}:[0-9a-f:.]*)(?:%\w+)?)"
@@ -52,6 +54,8 @@ def host_name(text: str | None) -> str:
 def parse_received(value: str) -> Hop:
     # Up to its queue id, a field is the same for all mail that takes the same hop.
     value = value[:1000]
+    if "(Client CN" in value:
+        value = _CERTIFICATE.sub("", value)
     end = value.find(" id ", value.find(" by ") + 1 or len(value))
     return _parse(value[:end] if end > 0 else value)
 

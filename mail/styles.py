@@ -1,5 +1,6 @@
 """The part of CSS that decides whether a reader can see text: display, size and colour."""
 
+import colorsys
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 Colour = tuple[int, int, int]
 CLEAR: Colour = (-1, -1, -1)  # transparent
 PICTURE: Colour = (-2, -2, -2)  # a background whose colour we cannot know
-MAX_RULES = 2000
+MAX_RULES = 20_000
 
 
 class Style(NamedTuple):
@@ -21,10 +22,16 @@ class Style(NamedTuple):
 
     def then(self, later: "Style") -> "Style":
         """This style with later declarations laid over it."""
-        return Style(*(a if b is None else b for a, b in zip(self, later, strict=True)))  # type: ignore[arg-type]
+        return _overlay(self, later)
 
 
 PLAIN = Style()
+
+
+@lru_cache(4096)
+def _overlay(earlier: Style, later: Style) -> Style:
+    return Style._make(a if b is None else b for a, b in zip(earlier, later, strict=True))
+
 
 _NAMED: dict[str, Colour] = {
     "white": (255, 255, 255),
@@ -43,29 +50,53 @@ _NAMED: dict[str, Colour] = {
     "silver": (192, 192, 192),
     "transparent": CLEAR,
 }
-_HEX = re.compile(r"#?([0-9a-f]{6})\b|#([0-9a-f]{3})\b")
-_RGB = re.compile(r"rgba?\(\s*(\d{1,3})[\s,]+(\d{1,3})[\s,]+(\d{1,3})[\s,/]*([\d.]*)")
+_HEX = re.compile(r"#?([0-9a-f]{6}(?:[0-9a-f]{2})?)\b|#([0-9a-f]{3,4})\b")
+_NUMBER = r"(\d{1,3}(?:\.\d+)?)(%?)(?:deg)?"
+_FUNCTION = re.compile(rf"(rgb|hsl)a?\(\s*{_NUMBER}[\s,]+{_NUMBER}[\s,]+{_NUMBER}[\s,/]*([\d.]*%?)")
+_FONT_SIZE = re.compile(r"(?<![^ ])(?:0|[\d.]+[a-z%]+)(?![^ /])")
+_NO_AREA = re.compile(
+    r"scale[xy]?\( ?0(?:\.0\d*)? ?[,)]|rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\)"
+)
+_OFFSETS = ("text-indent", "left", "top", "right", "margin", "margin-left", "margin-top")
+_SIZES = ("height", "max-height", "width", "max-width")
+# A declaration of none of these changes nothing that we track.
+_RELEVANT = re.compile(
+    r"(?:^|;)\s*+(display|visibility|opacity|overflow|color|background|font|position|transform"
+    r"|clip|margin|text-indent|left|top|right|(?:max-)?(?:height|width))"
+    r"(-(?:color|size|left|top|path|[xy])|)\s*:([^;]*)"
+)
 _LENGTH = re.compile(r"(-?\d{0,6}\.?\d{1,6})\s*([a-z%]*)")
 _PIXELS = {"pt": 1.33, "em": 16.0, "rem": 16.0, "%": 0.16, "in": 96.0, "cm": 38.0, "mm": 3.8}
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.S)
-_SIMPLE_SELECTOR = re.compile(r"(?:(?:html|body)[ >]+)*(?:[a-z0-9]*([.#][\w-]+)|([a-z0-9]+))")
+_SIMPLE = r"[a-z0-9]*[.#][\w-]+|[a-z0-9]+"
+_SELECTOR = re.compile(rf"(?:(?:html|body)[ >]+)*(?:({_SIMPLE})[ >]+)??({_SIMPLE})")
+_EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:screen|all)\s*\{", re.I)
+_SHEET = re.compile(r"<(?:!--.*?(?:-->|\Z)|style\b([^>]*+)>?(.*?)(?:</style|\Z))", re.S | re.I)
 
 
 @lru_cache(1024)
 def parse_colour(text: str) -> Colour | None:
     """A colour; PICTURE for one that we do not know; None for no colour at all."""
     text = text.strip().lower()
-    if match := _RGB.search(text):
-        alpha = _pixels(match[4])
-        if alpha is not None and alpha < 0.9:
-            return CLEAR if alpha < 0.1 else PICTURE
-        return int(match[1]), int(match[2]), int(match[3])
-    if match := _HEX.match(text):
-        red, green, blue = bytes.fromhex(match[1] or "".join(c * 2 for c in match[2]))
-        return red, green, blue
-    if text in ("", "none", "inherit", "initial", "unset"):
+    if match := _FUNCTION.search(text):
+        a, b, c = (float(match[n]) * (2.55 if match[n + 1] else 1) for n in (2, 4, 6))
+        if match[1] == "hsl":
+            a, b, c = (255 * part for part in colorsys.hls_to_rgb(a / 360, c / 255, b / 255))
+        colour, alpha = (round(a), round(b), round(c)), _fraction(match[8])
+    elif match := _HEX.match(text):
+        red, green, blue, *rest = bytes.fromhex(match[1] or "".join(c * 2 for c in match[2]))
+        colour, alpha = (red, green, blue), rest[0] / 255 if rest else 1
+    elif text in ("", "none", "inherit", "initial", "unset"):
         return None
-    return _NAMED.get(text.split()[0], PICTURE)
+    else:
+        return _NAMED.get(text.split()[0], PICTURE)
+    return colour if alpha >= 0.9 else CLEAR if alpha < 0.1 else PICTURE
+
+
+def _fraction(text: str) -> float:
+    """An opacity, which is whole if it is not given."""
+    match = _LENGTH.match(text)
+    return float(match[1]) / (100 if match[2] == "%" else 1) if match else 1.0
 
 
 @lru_cache(1024)
@@ -91,27 +122,31 @@ def _parse_style(text: str) -> Style:
     text = text.lower().replace("!important", "")
     if "/*" in text:
         text = _COMMENT.sub("", text)
-    pairs = (declaration.partition(":") for declaration in text.split(";"))
-    said = {name.strip(): value.strip() for name, _, value in pairs}
+    said = {name + part: value.strip() for name, part, value in _RELEVANT.findall(text)}
+    pictured = "url(" in text or "gradient(" in text
+    if not (said or pictured):
+        return PLAIN
 
     def below(limit: float, *names: str) -> bool:
         sizes = (_pixels(said[name]) for name in names if name in said)
         return any(size is not None and size < limit for size in sizes)
 
     removed = said["display"] == "none" if "display" in said else None
-    clipped = said.get("overflow") == "hidden"
+    clipped = "hidden" in (said.get("overflow"), said.get("overflow-x"), said.get("overflow-y"))
     if (
-        below(0.1, "opacity")
-        or below(-500, "text-indent", "left", "top", "margin-left", "margin-top")
-        or (clipped and below(2, "height", "max-height", "width", "max-width"))
+        ("opacity" in said and _fraction(said["opacity"]) < 0.1)
+        or (any(value[:1] == "-" for value in said.values()) and below(-500, *_OFFSETS))
+        or (clipped and below(2, *_SIZES))
+        or ("(" in text and _NO_AREA.search(text))
     ):
         removed = True
-    size = said.get("font-size") or said.get("font", "")
+    size = said.get("font-size", "")
+    if not size and "font" in said:
+        size = match[0] if (match := _FONT_SIZE.search(said["font"][:100])) else "medium"
     # A relative size is as tiny as its parent's, unless it is itself next to nothing.
     relative = size.endswith(("em", "%", "inherit")) and not size.endswith("rem")
     tiny = (_pixels(size) or 0) < 3 if _LENGTH.match(size) else False
     fill = said.get("background-color") or said.get("background", "")
-    pictured = "url(" in text or "gradient(" in text
     background = PICTURE if pictured else parse_colour(fill[:60])
     return Style(
         removed,
@@ -125,18 +160,30 @@ def _parse_style(text: str) -> Style:
 _parse_short_style = lru_cache(4096)(_parse_style)
 
 
-def parse_sheet(css: str, rules: dict[str, Style]) -> None:
-    """Add the rules that always apply to `rules`, keyed "tag", ".class" or "#id".
+class Rules(NamedTuple):
+    """Styles by selector: "tag", ".class", "#id", "tag.class" or "tag#id"."""
 
-    Rules under @media, and selectors with conditions, hold only for some readers. They are
-    passed over, so that text which anyone might see is counted as seen.
+    direct: dict[str, Style]
+    nested: dict[str, dict[str, Style]]  # then by the selector of an element around it
+
+
+def read_rules(source: str) -> Rules:
+    """The rules of a page's style sheets, which apply wherever in the page they stand.
+
+    Rules under a conditional @media, and selectors with conditions, hold only for some readers.
+    They are passed over, so that text which anyone might see is counted as seen.
     """
+    sheets = (css for attributes, css in _SHEET.findall(source) if "print" not in attributes)
+    css = _EVERY_SCREEN.sub("", _COMMENT.sub("", "\n".join(filter(None, sheets))))
+    rules = Rules({}, {})
     depth = 0
-    for piece in _COMMENT.sub("", css).split("}")[:MAX_RULES]:
+    for piece in css.split("}", MAX_RULES)[:MAX_RULES]:
         selectors, *inner = piece.split("{")
         if depth == 0 and len(inner) == 1 and (style := parse_style(inner[0])) != PLAIN:
             for selector in selectors.rpartition(";")[2].lower().split(","):
-                if match := _SIMPLE_SELECTOR.fullmatch(selector.strip()[:100]):
+                if match := _SELECTOR.fullmatch(selector.strip()[:100]):
+                    table = rules.nested.setdefault(match[2], {}) if match[1] else rules.direct
                     key = match[1] or match[2]
-                    rules[key] = rules[key].then(style) if key in rules else style
+                    table[key] = table[key].then(style) if key in table else style
         depth = max(0, depth + len(inner) - 1)
+    return rules

@@ -1,0 +1,55 @@
+"""The words that a disguise may hide: common English, and the bait that spam trades in."""
+
+from functools import cache
+from importlib.resources import files
+
+_LONGEST = 18  # letters
+_SHORT = frozenset(
+    "a i am an as at be by do go he if in is it me my no of on or so to up us we".split()  # noqa: SIM905
+)
+
+
+def _read(name: str) -> list[str]:
+    return files(__package__).joinpath(f"data/{name}.txt").read_text("utf-8").split()
+
+
+@cache
+def bait() -> frozenset[str]:
+    return frozenset(_read("bait"))
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    """Words by their own spelling and by that with i for l, where the later in the list wins."""
+    words = [*(word for word in _read("english") if len(word) > 2), *sorted(_SHORT | bait())]
+    return {word.replace("l", "i"): word for word in words} | {word: word for word in words}
+
+
+def look_up(word: str) -> str | None:
+    """The word that this is, in the same case, where i and l may stand for each other."""
+    lower, spellings = word.lower(), _spellings()
+    plain = spellings.get(lower) or spellings.get(lower.replace("l", "i"))
+    if plain is None or plain == lower:
+        return plain and word
+    return plain.upper() if word.isupper() else plain.title() if word[0].isupper() else plain
+
+
+def cut_into_words(letters: str) -> list[str]:
+    """ASCII letters that have lost their spaces, as the fewest words. The rest stays joined."""
+    lower, spellings = letters.lower(), _spellings()
+    # For each length: the least cost, where the last piece starts, and whether it is a word.
+    best = [(0, 0, True)]
+    for end in range(1, len(lower) + 1):
+        cost, start, known = best[-1]
+        choice = (cost + 9, end - 1, False) if known else (cost + 2, start, False)
+        for start in range(max(0, end - _LONGEST), end):
+            cost = best[start][0] + (4 if end - start > 2 else 5)
+            if cost < choice[0] and lower[start:end] in spellings:
+                choice = (cost, start, True)
+        best.append(choice)
+    pieces, end = [], len(lower)
+    while end:
+        start = best[end][1]
+        pieces.append(letters[start:end])
+        end = start
+    return pieces[::-1]
