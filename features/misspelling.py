@@ -121,6 +121,10 @@ def _join_letters(text: str, found: list[str]) -> str:
             rest = iter(word)
             words = ["".join(next(rest) for _ in piece) for piece in cut_into_words(letters)]
         if bold:
+            marks = match[0][1::2]
+            usual = max(sorted(set(marks)), key=marks.count)
+            if 4 * marks.count(usual) > 3 * len(marks) and not (spaced or _undo(word)[0]):
+                return match[0].replace(usual, "")  # the odd mark is real: w.i.n-w.i.n
             return " ".join(words)
         known = [plain for w in words if len(w) > 3 and (plain := _undo(w)[0])]
         if 2 * sum(map(len, known)) < len(word):

@@ -71,7 +71,9 @@ _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.S)
 _SIMPLE = r"[a-z0-9]*[.#][\w-]+|[a-z0-9]+"
 _SELECTOR = re.compile(rf"(?:(?:html|body)[ >]+)*(?:({_SIMPLE})[ >]+)??({_SIMPLE})")
 _EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:screen|all)\s*\{", re.I)
-_SHEET = re.compile(r"<(?:!--.*?(?:-->|\Z)|style\b([^>]*+)>?(.*?)(?:</style|\Z))", re.S | re.I)
+_SHEET = re.compile(
+    r"<(?:!(?=--).*?(?:--!?>|\Z)|style\b([^>]*+)>?(.*?)(?:</style|\Z))", re.S | re.I
+)
 
 
 @lru_cache(1024)
