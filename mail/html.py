@@ -145,7 +145,10 @@ class _Reader(SaxHandler):
     def characters(self, data: str) -> None:
         if self.unshown:
             return
-        if self.look[5]:
+        if data.isspace():
+            if self.look[5]:
+                self.text.append(" ")
+        elif self.look[5]:
             words = data.split()
             before = " " if data[:1].isspace() else ""
             after = " " if words and data[-1].isspace() else ""
@@ -154,7 +157,7 @@ class _Reader(SaxHandler):
             self.wanted -= len(seen) if seen.isascii() and words else sum(map(str.isalnum, seen))
             if self.wanted < 0:
                 raise _Stop
-        elif not data.isspace():
+        else:
             self.page.hidden += sum(map(str.isalpha, data[:2000]))
 
 
