@@ -82,8 +82,9 @@ def _undo(word: str) -> tuple[str | None, bool]:
         return plain, False
     # Digits at an end number things (item5, 4port), and a sign in front names a variable.
     inner = not latin.strip(_SIGNS).isalpha() and any(map(str.isalpha, latin))
-    # Short runs in mixed case turn up by chance in keys and encoded data.
-    regular = len(latin) > 5 or latin.isupper() or latin[1:].islower()
+    # Short runs in capitals or mixed case spell words by chance in login codes and keys.
+    coded = sum(map(str.isdigit, latin)) > 1 and not baited
+    regular = len(latin) > 5 or (latin.isupper() and not coded) or latin[1:].islower()
     return plain, regular and (inner or (baited and latin[0] not in "$@"))
 
 

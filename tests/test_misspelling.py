@@ -83,6 +83,7 @@ def test_invisible_filler_does_not_push_the_text_out():
         "La réplica del museo está aquí, según él.",
         "明日の会議は10時からです。資料はPDFで送ります。请查收附件。",
         "Order B07XJ8C8F5, model RTX4090, i18n, mp3, 1080p, 4port hub, item5, win32, $100.",
+        "Your code is F1R5-K2PQ, or else H0R5E.",
         "commit 5ca1ab1e deadbeef0 c0ffee1 d41d8cd98f00b204e9800998ecf8427e",
         "- x = a.b.c(sk_buff, $name, @list);\n+ for (i = 0; i < n; i++) u8 md5sum = b64_len;",
         "The U.S.A. e-mail is on-line, e.g. at 5 p.m., so co-operate with john@mail.example.",
