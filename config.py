@@ -60,7 +60,7 @@ class Features(Table, frozen=True):
 
 
 class Training(Table, frozen=True):
-    learner: Literal["fusion", "svm", "logistic"] = "fusion"
+    learner: Literal["svm", "logistic"] = "svm"
     regularisation: Positive = 1.0
 
 

@@ -9,13 +9,12 @@ from .features.groups import vectorise
 from .mail.values import Envelope, Reason, Verdict
 from .model.explain import explain as reasons_for
 from .model.file import STARTER_PATH, load_model
-from .model.scale import probability_of
+from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
 from .model.threshold import choose_threshold
 
 log = logging.getLogger(__name__)
 
-GTUBE_SCORE = 1000.0
 NO_ENVELOPE = Envelope()
 
 

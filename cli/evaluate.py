@@ -32,7 +32,16 @@ class _Outcome(NamedTuple):
 @mail_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @click.option("--scores", type=FILE, metavar="FILE", help="Write each message's score, as TSV.")
-def evaluate(setup: Setup, mail: LabelledMail, as_json: bool, scores: Path | None) -> None:
+@click.option("--online", is_flag=True, help="Score each message, then learn from it.")
+@click.option("--from-scratch", is_flag=True, help="With --online: start with no model at all.")
+def evaluate(
+    setup: Setup,
+    mail: LabelledMail,
+    as_json: bool,
+    scores: Path | None,
+    online: bool,
+    from_scratch: bool,
+) -> None:
     """Measure the model on mail whose class is known, and that it was not trained on.
 
     A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
@@ -41,12 +50,21 @@ def evaluate(setup: Setup, mail: LabelledMail, as_json: bool, scores: Path | Non
 
     if scores is not None and not scores.parent.is_dir():
         raise MailsiftError(f"cannot write {scores}: no such folder")
+    if from_scratch and not online:
+        raise MailsiftError("--from-scratch goes with --online")
     pipeline = setup.pipeline()
+    learner = None
+    if online:
+        from ..model.online import OnlineLearner
+
+        learner = OnlineLearner(pipeline.config, None if from_scratch else pipeline.model)
+    threshold = learner.threshold if learner else pipeline.threshold
     outcomes = []
     unscanned = 0
     with progress() as show:
-        for name, raw, spam, category in mail.examples(show):
-            verdict = pipeline.judge(raw)
+        for example in mail.examples(show):
+            name, raw, spam, category = example
+            verdict = learner.judge_then_learn(example) if learner else pipeline.judge(raw)
             unscanned += verdict.unscanned is not None
             cost = pipeline.config.decision.cost_of_error(spam, category)
             outcomes.append(_Outcome(name, spam, verdict.score, verdict.spam, cost))
@@ -61,10 +79,10 @@ def evaluate(setup: Setup, mail: LabelledMail, as_json: bool, scores: Path | Non
     if unscanned:
         click.echo(f"mailsift: {unscanned} could not be scored, and count as let through", err=True)
     if as_json:
-        extra = {"threshold": pipeline.threshold, "unscanned": unscanned}
+        extra = {"threshold": threshold, "unscanned": unscanned}
         click.echo(json.dumps(msgspec.structs.asdict(metrics) | extra))
     else:
-        click.echo(describe(metrics, pipeline.threshold))
+        click.echo(describe(metrics, threshold))
 
 
 def describe(metrics: "Metrics", threshold: float) -> str:

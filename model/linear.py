@@ -8,6 +8,7 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -28,8 +29,8 @@ GAINS = {
     "HTML": 0.7,
     "SIGNALS": 0.18,
 }
-_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
-_SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
+GROUP_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
+SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
 
 # Most mail lies far from the boundary and has no say in a support vector machine. A large corpus
 # is therefore fitted in batches, each with the messages that mattered in the fit before.
@@ -48,14 +49,23 @@ class Line(NamedTuple):
         return np.array([total + self.bias for total in sums])
 
 
+def worth(in_ham: NDArray[np.int32], in_spam: NDArray[np.int32], hams: int, spams: int) -> Floats:
+    """How telling features are, from the numbers of hams and spams that hold each."""
+    prior = 1 / max(1, min(hams, spams))
+    ratio = (in_spam / max(1, spams) + prior) / (in_ham / max(1, hams) + prior)
+    rarity = 1 + np.log((hams + spams + 1) / (in_ham + in_spam + 1))
+    values: Floats = np.sqrt(np.abs(np.log(ratio)) * np.sqrt(rarity / 4))
+    return values
+
+
 class Learner:
     """Fits lines to parts of one corpus. `costs` is what each message costs if it is misjudged."""
 
     def __init__(self, corpus: Corpus, costs: Floats, config: Config) -> None:
         self.corpus = corpus
         self.costs = costs / np.exp(np.log(costs).mean())
-        self.kind = "logistic" if config.training.learner == "logistic" else "svm"
-        self.softness = _SOFTNESS[self.kind] / config.training.regularisation
+        self.kind = config.training.learner
+        self.softness = SOFTNESS[self.kind] / config.training.regularisation
         self.vocabulary = config.features.vocabulary
         self.sign = np.where(corpus.spam, 1.0, -1.0)
 
@@ -103,13 +113,9 @@ class Learner:
             words = both[BOUNDS[INDEX["WORDS"]] : BOUNDS[INDEX["WORDS"] + 1]]
             words[np.argsort(-words, kind="stable")[self.vocabulary :]] = 0
         seen = np.flatnonzero(both)
-        value = _GAINS[BOUNDS.searchsorted(seen, "right") - 1]
+        value = GROUP_GAINS[BOUNDS.searchsorted(seen, "right") - 1]
         if self.kind == "svm":
-            spams, hams = spam.sum(), (~spam).sum()
-            prior = 1 / min(spams, hams)
-            ratio = (in_spam[seen] / spams + prior) / (in_ham[seen] / hams + prior)
-            rarity = 1 + np.log((len(rows) + 1) / (both[seen] + 1))
-            value *= np.sqrt(np.abs(np.log(ratio))) * (rarity / 4) ** 0.25
+            value *= worth(in_ham[seen], in_spam[seen], int((~spam).sum()), int(spam.sum()))
         scaling = np.zeros(SIZE, np.float32)
         scaling[seen] = value
         return scaling

@@ -27,7 +27,7 @@ FOLDS = 4
 LEAST_OF_A_CLASS = 10
 
 _NOISY = 0.01  # with this share of wrong labels, the doubtful messages are left out
-_SLOPE = {"svm": 6.0, "logistic": 1.3}  # logits to a unit of margin, before any evidence
+SLOPE = {"svm": 8.0, "logistic": 1.5}  # logits to a unit of margin, before any evidence
 
 Progress = Callable[[str], None]
 
@@ -70,7 +70,7 @@ def fit_model(
 
     def fit(believed: Rows) -> tuple[Line, Curve]:
         line, margins = _cross_fit(learner, believed, folds, progress or (lambda _: None))
-        slope = _SLOPE[learner.kind]
+        slope = SLOPE[learner.kind]
         own = Input(margins, slope, slope / 3, least=slope / 20)
         return line, calibrate([own, *others], corpus.spam)
 

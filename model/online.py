@@ -1,0 +1,59 @@
+"""Learning one message at a time, with the features and the scaling of the batch learner.
+
+Each message that is misjudged, or judged right by too little, moves the weights just far enough
+to mend that: one coordinate step of the same support vector machine (PA-II).
+"""
+
+import numpy as np
+
+from ..config import Config
+from ..features.extract import sample_of
+from ..features.groups import BOUNDS, SIZE, Slots, vectorise
+from ..mail.values import Envelope, Example, Verdict
+from .linear import GROUP_GAINS, SOFTNESS, worth
+from .scale import EVEN, GTUBE_SCORE, POINTS_PER_LOGIT, probability_of
+from .scorer import HeldOut, Model, group_scales
+from .threshold import choose_threshold
+from .training import SLOPE
+
+_POINTS = SLOPE["svm"] * POINTS_PER_LOGIT  # to a unit of margin
+_BIAS_RATE = 0.02
+
+
+class OnlineLearner:
+    """Starts from a copy of `model`, or from nothing."""
+
+    def __init__(self, config: Config, model: Model | None) -> None:
+        self._config = config
+        self._features = model.features if model else config.features
+        self._weights = model.weights / _POINTS if model else np.zeros(SIZE, np.float32)
+        self._bias = (model.bias - EVEN) / _POINTS if model else 0.0
+        self._holding = np.zeros((2, SIZE), np.int32)  # messages with each feature: ham, spam
+        self._seen = [0, 0]
+        self._slack = config.training.regularisation / (2 * SOFTNESS["svm"])
+        nothing = HeldOut(np.zeros(0), np.zeros(0, bool), [])
+        self.threshold = choose_threshold(nothing, config.decision)
+
+    def judge_then_learn(self, example: Example) -> Verdict:
+        """The verdict from before the label was known."""
+        sample = sample_of(example.raw, Envelope(), self._features, self._config)
+        if sample.test_spam:
+            return Verdict(True, max(GTUBE_SCORE, self.threshold), 1.0, self.threshold)
+        score = EVEN + _POINTS * self._step(vectorise(sample), example.spam)
+        return Verdict(score >= self.threshold, score, probability_of(score), self.threshold)
+
+    def _step(self, vector: Slots, spam: bool) -> float:
+        counts = np.diff(vector.searchsorted(BOUNDS))
+        slots, values = vector.astype(np.intp), group_scales(counts).repeat(counts)
+        margin = float(self._weights[slots] @ values) + self._bias
+        self._holding[int(spam), slots] += 1
+        self._seen[spam] += 1
+        sign = 1 if spam else -1
+        if (short := 1 - sign * margin) > 0:
+            in_ham, in_spam = self._holding[:, slots]
+            scaling = GROUP_GAINS.repeat(counts) * worth(in_ham, in_spam, *self._seen)
+            direction = values * scaling**2
+            step = sign * short / (float(direction @ values) + _BIAS_RATE + self._slack)
+            self._weights[slots] += step * direction
+            self._bias += step * _BIAS_RATE
+        return margin
