@@ -1,6 +1,7 @@
 """Runs the feature families that are switched on over one message."""
 
 import re
+from itertools import combinations
 
 from ..config import Config, Features, parse_networks
 from ..mail.content import MAX_TEXT_BYTES, Content, read_content
@@ -28,6 +29,7 @@ _SUBJECT_TAG = re.compile(
     re.I,
 )
 _LONG_GAP = re.compile(rf"[\s\u2800{INVISIBLE}]{{21,}}")
+_KINDS_OF_MAIL = ("in-reply-to", "list-id", "list-unsubscribe")
 _MAX_STRETCH = 8  # how many times longer than its plain form a disguised text is read
 
 
@@ -102,6 +104,10 @@ def extract(message: Message, content: Content, route: Route, settings: Features
         add_attachments(sample, message, content)
     if message.exceeded:
         sample.signals["PAST_SCAN_LIMIT"] = ", ".join(sorted(message.exceeded))
+    # A sign means one thing in a reply or in list mail, and another in mail from a stranger.
+    kinds = [name for name in _KINDS_OF_MAIL if settings.routing and name in message.first]
+    pairs = combinations([*sorted(sample.signals), *kinds], 2)
+    sample.add_tokens("SIGNAL_PAIRS", list(map("+".join, pairs)))
     sample.add_tokens("SIGNALS", list(sample.signals))
     return sample
 

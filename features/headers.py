@@ -69,13 +69,26 @@ def _add_identity(sample: Sample, message: Message, route: Route) -> None:
     _, answer, elsewhere = split_address(first.get("reply-to", ""))
     if answer and answer != address and owner(elsewhere) in FREEMAIL:
         signals["REPLY_TO_FREEMAIL"] = answer
+    bounces = (route.sender or "").partition("@")[2][:253]
+    writer = split_address(first.get("message-id", ""))[2]
     for signal, other in (
         ("REPLY_TO_ELSEWHERE", elsewhere),
-        ("RETURN_PATH_ELSEWHERE", (route.sender or "").partition("@")[2]),
-        ("MESSAGE_ID_ELSEWHERE", split_address(first.get("message-id", ""))[2]),
+        ("RETURN_PATH_ELSEWHERE", bounces),
+        ("MESSAGE_ID_ELSEWHERE", writer),
     ):
-        if other and registered(other[:253]) != home:
+        if other and registered(other) != home:
             signals[signal] = other
+
+    names = [f"name:{word}" for word in name.lower().split()[:6]]
+    for role, mailbox, host in (
+        ("from", address, domain),
+        ("reply", answer, elsewhere),
+        ("to", *split_address(first.get("to", ""))[1:]),
+        ("envelope", "", bounces),
+        ("id", "", writer),
+    ):
+        names += (f"{role}:{part}" for part in (mailbox, registered(host), host.rpartition(".")[2]))
+    sample.add_tokens("IDENTITY", names)
 
     recipients = first.get("to", "").lower()
     if "@" not in recipients:

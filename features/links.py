@@ -49,7 +49,9 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
     for link in links:
         if "@" in link and (match := _PARTS.match(link[:500].lower())) and "." in (match[1] or ""):
             signals["LINK_WITH_USER"] = match[2]
-    if hosts and registered(sender_domain) not in map(registered, hosts):
+    domains = dict.fromkeys(map(registered, hosts))
+    sample.add_tokens("IDENTITY", [f"link:{domain}" for domain in domains])
+    if hosts and registered(sender_domain) not in domains:
         signals["LINK_ELSEWHERE"] = ""
     if hosts and len(text) - sum(len(link) for link in links if link in text) < FEW_WORDS:
         signals["LINK_ONLY"] = ""

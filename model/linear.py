@@ -27,6 +27,8 @@ GAINS = {
     "STRUCTURE": 0.6,
     "SUBJECT": 0.6,
     "HTML": 0.7,
+    "IDENTITY": 0.8,
+    "SIGNAL_PAIRS": 0.7,
     "SIGNALS": 0.18,
 }
 GROUP_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
