@@ -1,0 +1,56 @@
+#!/usr/bin/env python3
+"""Judge the starter's recipe on each real source, with that source left out of training.
+
+validate.py --mail DIR [SOURCE...]
+
+The source's mail is scored as it was delivered, unmasked, at the automatic threshold.
+Synthetic mail is always trained on and never judged.
+"""
+
+import argparse
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+from mailsift.config import Config
+from mailsift.errors import MailsiftError
+from mailsift.features.extract import sample_of
+from mailsift.features.groups import vectorise
+from mailsift.mail.values import Envelope
+from mailsift.model.threshold import choose_threshold
+from recipe import fit_starter, training_rows
+from sources import SOURCES, read_source
+
+MOST_JUDGED = 3000  # messages of a source
+
+
+def _share(tagged: np.ndarray) -> str:
+    return f"{tagged.sum()} of {len(tagged):,} ({tagged.mean():.1%})" if len(tagged) else ""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--mail", type=Path, required=True, help="the folder of unpacked sets")
+    parser.add_argument("sources", nargs="*", default=list(SOURCES), help="by default, all")
+    options, config = parser.parse_args(), Config()
+    if unknown := set(options.sources) - set(SOURCES):
+        parser.error(f"{min(unknown)} is none of {', '.join(SOURCES)}")
+    rows = training_rows(options.mail, config)
+    print("| Left out | Ham tagged | Spam caught |\n|---|---|---|")
+    for name in options.sources:
+        model = fit_starter([row for row in rows if row.source != name], config)
+        mail = list(read_source(options.mail, name))
+        mail = random.Random(0).sample(mail, min(MOST_JUDGED, len(mail)))
+        samples = (sample_of(raw, Envelope(), config.features, config) for raw, _ in mail)
+        scores = np.array([model.score(vectorise(sample)) for sample in samples])
+        tagged = scores >= choose_threshold(model.held_out, config.decision)
+        spam = np.array([spam for _, spam in mail])
+        print(f"| `{name}` | {_share(tagged[~spam])} | {_share(tagged[spam])} |", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (MailsiftError, OSError) as error:
+        sys.exit(str(error))
