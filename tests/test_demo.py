@@ -21,8 +21,7 @@ def test_demo_tags_the_samples_and_leaves_nothing_behind(tmp_path):
     done = demo(tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     answers = re.findall(r"X-Spam-Status: (\w+), score", done.stdout)
-    colleague, pharmacy, mailing_list, _, gtube = answers
-    assert (colleague, mailing_list, pharmacy, gtube) == ("No", "No", "Yes", "Yes")
+    assert answers == ["No", "Yes", "No", "Yes", "Yes"]
     assert f"5 messages delivered, {answers.count('Yes')} of them tagged as spam" in done.stdout
     assert list(tmp_path.iterdir()) == []
 

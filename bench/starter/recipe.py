@@ -21,8 +21,7 @@ from synthetic import generate
 
 SYNTHETIC = "synthetic"
 SYNTHETIC_MESSAGES = 3000
-SYNTHETIC_FOLD = -1
-CAUTION = 0.0  # points taken off every score
+CAUTION = 1.0  # points taken off every score
 THRESHOLD = 5.0
 LEAST_MESSAGES = 3  # a feature of fewer messages is dropped: it could point to one of them
 MOST_WEIGHTS = 1_300_000  # at 3 bytes each
@@ -81,7 +80,11 @@ def fit_starter(rows: list[Row], config: Config) -> Model:
     originals = corpus.originals()
     # A campaign of a hundred copies counts as ten messages.
     corpus.importance = np.array([*map(_weight, rows)]) / np.sqrt(np.bincount(originals))[originals]
-    folds = [SYNTHETIC_FOLD if r.source == SYNTHETIC else SOURCES[r.source].fold for r in rows]
+    # Held out as a whole, the synthetic ham looks like spam and flattens the scale of scores.
+    folds = [
+        number % 3 if row.source == SYNTHETIC else SOURCES[row.source].fold
+        for number, row in enumerate(rows)
+    ]
     model = fit_model(corpus, config, folds=np.array(folds))
 
     weights = model.weights.copy()
