@@ -17,6 +17,7 @@ from .markup import add_markup
 from .misspelling import INVISIBLE, MANY, unmask
 from .punctuation import add_punctuation
 from .routing import add_routing
+from .standing import add_standing
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_SUBJECT = 300  # characters
@@ -108,6 +109,10 @@ def extract(message: Message, content: Content, route: Route, settings: Features
     kinds = [name for name in _KINDS_OF_MAIL if settings.routing and name in message.first]
     pairs = combinations([*sorted(sample.signals), *kinds], 2)
     sample.add_tokens("SIGNAL_PAIRS", list(map("+".join, pairs)))
+    if settings.routing:
+        add_standing(sample, message, route)
+    if settings.punctuation and text.count("\n>") > 1:
+        sample.signals["QUOTES_MAIL"] = ""
     sample.add_tokens("SIGNALS", list(sample.signals))
     return sample
 

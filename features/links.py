@@ -51,8 +51,8 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
             signals["LINK_WITH_USER"] = match[2]
     domains = dict.fromkeys(map(registered, hosts))
     sample.add_tokens("IDENTITY", [f"link:{domain}" for domain in domains])
-    if hosts and registered(sender_domain) not in domains:
-        signals["LINK_ELSEWHERE"] = ""
+    if hosts:
+        signals["LINK_HOME" if registered(sender_domain) in domains else "LINK_ELSEWHERE"] = ""
     if hosts and len(text) - sum(len(link) for link in links if link in text) < FEW_WORDS:
         signals["LINK_ONLY"] = ""
     for page in content.pages:

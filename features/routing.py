@@ -58,7 +58,7 @@ def _day_number(day: str) -> int | None:
 
 
 @lru_cache(4096)
-def _traits(hop: Hop) -> Sequence[str]:
+def traits(hop: Hop) -> Sequence[str]:
     """The signals that describe one client."""
     traits = []
     if not hop.name:
@@ -119,7 +119,7 @@ def _chain(sample: Sample, relay: Hop, route: Route) -> None:
 def add_routing(sample: Sample, message: Message, route: Route) -> None:
     tokens = _clocks(sample, message, route)
     if (relay := route.relay) is not None:
-        for trait in _traits(relay):
+        for trait in traits(relay):
             sample.signals[trait] = relay.helo if "HELO" in trait else relay.name or relay.address
         if not route.claims:
             sample.signals["DIRECT_DELIVERY"] = ""
@@ -128,7 +128,7 @@ def add_routing(sample: Sample, message: Message, route: Route) -> None:
         tokens += (f"hops{min(len(route.claims), 8)}", f"public{min(len(public), 4)}")
         for hop in (relay, *public):
             tokens += _identity(hop)
-        tokens += (f"origin:{trait}" for trait in _traits(public[-1] if public else relay))
+        tokens += (f"origin:{trait}" for trait in traits(public[-1] if public else relay))
         lines = [f"{relay.helo} ({relay.name})"]
         lines += (raw[:300].rpartition(";")[0].partition(" for <")[0] for _, raw in route.claims)
         words = " ".join(lines).encode().lower().translate(MASK_DIGITS).split()

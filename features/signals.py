@@ -1,7 +1,7 @@
 """Signals: the features that have a name, so that a verdict can cite them in plain words.
 
-All are learned like any other feature. Those that old mail seldom shows also have starting
-points, which training on local mail then moves.
+All are learned like any other feature. Most also have starting points, which stand in for
+experience while there is little mail, and which training on local mail then moves.
 """
 
 from typing import NamedTuple
@@ -16,56 +16,66 @@ class Signal(NamedTuple):
 
 SIGNALS = {
     # Routing
-    "NO_REVERSE_NAME": Signal("the sending server has no reverse name"),
-    "DYNAMIC_NAME": Signal("the sending server's name looks like a home connection"),
-    "HELO_MISMATCH": Signal("the sending server's greeting names another domain than its own"),
-    "HELO_NOT_A_HOST": Signal("the sending server's greeting is not a host name"),
+    "NO_REVERSE_NAME": Signal("the sending server has no reverse name", 0.4),
+    "DYNAMIC_NAME": Signal("the sending server's name looks like a home connection", 0.7),
+    "HELO_MISMATCH": Signal("the sending server's greeting names another domain than its own", 0.2),
+    "HELO_NOT_A_HOST": Signal("the sending server's greeting is not a host name", 0.5),
     "DIRECT_DELIVERY": Signal("the message came straight from the sender, with no earlier hop"),
-    "BROKEN_CHAIN": Signal("a Received line does not join up with the next"),
-    "FORGED_HOP": Signal("a Received line names an address that cannot exist"),
-    "CLOCK_JUMP": Signal("time runs backward along the route"),
+    "BROKEN_CHAIN": Signal("a Received line does not join up with the next", 0.2),
+    "FORGED_HOP": Signal("a Received line names an address that cannot exist", 0.5),
+    "CLOCK_JUMP": Signal("time runs backward along the route", 0.3),
     "LONG_DELAY": Signal("the message was held up for hours on its way"),
-    "BAD_DATE": Signal("the Date is missing or impossible"),
+    "BAD_DATE": Signal("the Date is missing or impossible", 0.7),
     "REPLY_TO_ELSEWHERE": Signal("replies go to another domain than the sender's"),
-    "REPLY_TO_FREEMAIL": Signal("replies go to a free mailbox that is not the sender's"),
+    "REPLY_TO_FREEMAIL": Signal("replies go to a free mailbox that is not the sender's", 0.5),
     "RETURN_PATH_ELSEWHERE": Signal("the envelope sender is in another domain than From"),
     "MESSAGE_ID_ELSEWHERE": Signal("the Message-ID is from another domain than From"),
     "NAME_POSES_AS_ADDRESS": Signal("the sender's name poses as another address", 1.0),
     "NAME_POSES_AS_BRAND": Signal("the sender's name claims a brand that its domain is not", 2.0),
     "LOOKALIKE_SENDER": Signal("the sender's domain imitates a well-known one", 2.0),
-    "NO_SENDER": Signal("From holds no address"),
-    "FROM_IS_TO": Signal("the message claims to come from its own recipient"),
-    "NO_VISIBLE_RECIPIENT": Signal("To holds no address"),
+    "NO_SENDER": Signal("From holds no address", 0.5),
+    "FROM_IS_TO": Signal("the message claims to come from its own recipient", 0.2),
+    "NO_VISIBLE_RECIPIENT": Signal("To holds no address", 0.2),
     "MANY_RECIPIENTS": Signal("the message names many recipients"),
-    "FALSE_REPLY": Signal("the subject says Re: but the message answers nothing"),
+    "FALSE_REPLY": Signal("the subject says Re: but the message answers nothing", 0.2),
+    "EARLIER_NO_REVERSE_NAME": Signal("the host before the relay has no reverse name", 0.2),
+    "EARLIER_DYNAMIC_NAME": Signal("the host before the relay looks like a home connection", 0.3),
+    "EARLIER_HELO_NOT_A_HOST": Signal("the host before the relay gave no host name", 0.2),
+    "FREEMAIL_FROM_ELSEWHERE": Signal("a free mailbox's address did not pass its provider", 0.5),
+    "URGENT": Signal("the message is marked urgent", 0.3),
+    "SENT_FROM_HOME": Signal("a server in the sender's own domain sent it", -0.7),
+    "SENT_BY_ENVELOPE_DOMAIN": Signal("a server in the envelope sender's domain sent it", -0.3),
+    "IS_REPLY": Signal("the message answers another", -0.5),
     # Misspelling
     "DISGUISED_WORD": Signal("a word is misspelled on purpose", 1.0),
     "DISGUISED_TEXT": Signal("many words are misspelled on purpose", 4.0),
     # Punctuation
-    "SUBJECT_CAPITALS": Signal("the subject is in capitals"),
+    "SUBJECT_CAPITALS": Signal("the subject is in capitals", 0.5),
     "SUBJECT_EXCLAIMS": Signal("the subject exclaims"),
     "SUBJECT_CURRENCY": Signal("the subject names money"),
     "SUBJECT_EMOJI": Signal("the subject has emoji"),
-    "SUBJECT_GAP": Signal("the subject has a long run of spaces"),
-    "TEXT_CAPITALS": Signal("much of the text is in capitals"),
-    "TEXT_EXCLAIMS": Signal("the text is dense with exclamation marks"),
+    "SUBJECT_GAP": Signal("the subject has a long run of spaces", 0.7),
+    "TEXT_CAPITALS": Signal("much of the text is in capitals", 0.3),
+    "TEXT_EXCLAIMS": Signal("the text is dense with exclamation marks", 0.2),
     "TEXT_CURRENCY": Signal("the text is dense with currency signs"),
     "TEXT_EMOJI": Signal("the text has many emoji"),
-    "PUNCTUATION_RUN": Signal("there are runs such as !!! or $$$"),
+    "PUNCTUATION_RUN": Signal("there are runs such as !!! or $$$", 0.2),
+    "QUOTES_MAIL": Signal("the text quotes an earlier message", -0.3),
     # HTML
     "HIDDEN_TEXT": Signal("the HTML hides a long text from the reader", 1.0),
-    "IMAGE_ONLY": Signal("the message is an image with hardly any words"),
-    "PARTS_DIFFER": Signal("the plain part says something other than the HTML"),
+    "IMAGE_ONLY": Signal("the message is an image with hardly any words", 0.5),
+    "PARTS_DIFFER": Signal("the plain part says something other than the HTML", 0.3),
     "HTML_ONLY": Signal("the HTML has no plain alternative"),
     "HTML_FORM": Signal("the HTML holds a form or a script"),
     # Links
     "LINK_TEXT_MISMATCH": Signal("a link shows one site and leads to another"),
     "LINK_LOOKALIKE": Signal("a link's domain imitates a well-known one", 2.0),
     "LINK_SHORTENED": Signal("a link hides behind a shortener"),
-    "LINK_TO_ADDRESS": Signal("a link leads to a bare IP address"),
+    "LINK_TO_ADDRESS": Signal("a link leads to a bare IP address", 0.7),
     "LINK_WITH_USER": Signal("a link puts a false host before an @", 1.0),
     "LINK_ELSEWHERE": Signal("no link leads to the sender's own domain"),
-    "LINK_ONLY": Signal("the message is a link with hardly any words"),
+    "LINK_HOME": Signal("a link leads to the sender's own domain", -0.5),
+    "LINK_ONLY": Signal("the message is a link with hardly any words", 0.2),
     # Attachments
     "ATTACHED_PROGRAM": Signal("an attachment can run code", 2.0),
     "ATTACHED_PAGE": Signal("an attachment is a web page"),

@@ -22,12 +22,18 @@ from .scorer import Floats, Weights, group_scales, group_sums
 # Groups that mostly tell which program or site sent a message are turned down: they fit the
 # training mail well, and say little about senders that it did not hold.
 GAINS = {
-    "HEADERS": 0.6,
-    "HEADER_ORDER": 0.5,
-    "STRUCTURE": 0.6,
     "SUBJECT": 0.6,
-    "HTML": 0.7,
-    "IDENTITY": 0.8,
+    "TEXT": 1.2,
+    "WORDS": 1.2,
+    "PHRASES": 1.2,
+    "PUNCTUATION": 0.75,
+    "HTML": 0.35,
+    "HEADERS": 0.4,
+    "HEADER_ORDER": 0.33,
+    "STRUCTURE": 0.4,
+    "SENDER": 0.9,
+    "RECEIVED": 0.9,
+    "ROUTE": 1.1,
     "SIGNAL_PAIRS": 0.7,
     "SIGNALS": 0.18,
 }
@@ -56,7 +62,7 @@ def worth(in_ham: NDArray[np.int32], in_spam: NDArray[np.int32], hams: int, spam
     prior = 1 / max(1, min(hams, spams))
     ratio = (in_spam / max(1, spams) + prior) / (in_ham / max(1, hams) + prior)
     rarity = 1 + np.log((hams + spams + 1) / (in_ham + in_spam + 1))
-    values: Floats = np.sqrt(np.abs(np.log(ratio)) * np.sqrt(rarity / 4))
+    values: Floats = np.sqrt(np.abs(np.log(ratio))) * rarity / 3
     return values
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ..config import Config
 from ..features.extract import sample_of
 from ..features.groups import BOUNDS, SIZE, Slots, vectorise
+from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Envelope, Example, Verdict
 from .linear import GROUP_GAINS, SOFTNESS, worth
 from .scale import EVEN, GTUBE_SCORE, POINTS_PER_LOGIT, probability_of
@@ -27,6 +28,10 @@ class OnlineLearner:
         self._config = config
         self._features = model.features if model else config.features
         self._weights = model.weights / _POINTS if model else np.zeros(SIZE, np.float32)
+        if model is None:
+            self._weights[list(SIGNAL_SLOTS.values())] = [
+                s.start / _POINTS for s in SIGNALS.values()
+            ]
         self._bias = (model.bias - EVEN) / _POINTS if model else 0.0
         self._holding = np.zeros((2, SIZE), np.int32)  # messages with each feature: ham, spam
         self._seen = [0, 0]

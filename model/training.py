@@ -127,7 +127,8 @@ def _other_inputs(corpus: Corpus, started: list[str], base: Model | None) -> lis
     inputs = [Input(np.ones(len(corpus)), 0.0, 1.0)]
     shown = corpus.holding([SIGNAL_SLOTS[name] for name in started])
     for name, values in zip(started, shown.T, strict=True):
-        inputs.append(Input(values, SIGNALS[name].start / POINTS_PER_LOGIT, 0.7))
+        start = SIGNALS[name].start / POINTS_PER_LOGIT
+        inputs.append(Input(values, start, 0.1 + 0.4 * abs(start)))
     if base:
         line = Line(_learned_weights(base, started), base.bias - EVEN)
         logits = line.margins(corpus, np.arange(len(corpus))) / POINTS_PER_LOGIT

@@ -1,0 +1,49 @@
+"""Signs that hold at any site: whether a message comes from where it says, and answers someone.
+
+They have starting points, which matter most while there is little mail to learn from. A sender
+can forge each of the good signs, so none is worth much.
+"""
+
+from ..mail.mime import Message
+from ..mail.received import Hop
+from ..mail.route import Route, is_private
+from .domains import FREEMAIL, owner, registered
+from .groups import Sample
+from .headers import split_address
+from .routing import traits
+
+_RUN_FREEMAIL = ("google", "msn", "outlook")  # servers that are named after no mailbox domain
+
+
+def _operator(hop: Hop) -> str:
+    return registered(hop.name or hop.helo)
+
+
+def add_standing(sample: Sample, message: Message, route: Route) -> None:
+    signals, first = sample.signals, message.first
+    if "in-reply-to" in first or "references" in first:
+        signals["IS_REPLY"] = ""
+    if first.get("x-priority", "").startswith(("1", "2")):
+        signals["URGENT"] = ""
+    if route.relay is None:
+        return
+    hops = [route.relay]
+    hops += (hop for hop, _ in route.claims if hop.address and not is_private(hop.address))
+    # If the relay is a list or a forwarder, the hop into it tells what the relay would have told.
+    operator = _operator(route.relay)
+    entry = next((n for n, hop in enumerate(hops) if _operator(hop) != operator), 0)
+    if entry:
+        for trait in traits(hops[entry]):
+            if trait != "HELO_MISMATCH":
+                signals[f"EARLIER_{trait}"] = hops[entry].name or hops[entry].address
+
+    home = registered(split_address(first.get("from", ""))[2])
+    servers = [h for h in hops[: entry + 1] if h.name and "DYNAMIC_NAME" not in traits(h)]
+    domains = [registered(hop.name) for hop in servers]
+    if home in domains:
+        signals["SENT_FROM_HOME"] = home
+    if (bounces := registered((route.sender or "").partition("@")[2][:253])) in domains:
+        signals["SENT_BY_ENVELOPE_DOMAIN"] = bounces
+    provider = owner(home)
+    if provider in FREEMAIL and not any(owner(h.name) in (provider, *_RUN_FREEMAIL) for h in hops):
+        signals["FREEMAIL_FROM_ELSEWHERE"] = home
