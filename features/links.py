@@ -51,8 +51,6 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
             signals["LINK_WITH_USER"] = match[2]
     domains = dict.fromkeys(map(registered, hosts))
     sample.add_tokens("IDENTITY", [f"link:{domain}" for domain in domains])
-    if hosts:
-        signals["LINK_HOME" if registered(sender_domain) in domains else "LINK_ELSEWHERE"] = ""
     if hosts and len(text) - sum(len(link) for link in links if link in text) < FEW_WORDS:
         signals["LINK_ONLY"] = ""
     for page in content.pages:
@@ -60,3 +58,7 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
             shown = host_of(label)
             if shown and (real := host_of(target)) and registered(shown) != registered(real):
                 signals["LINK_TEXT_MISMATCH"] = f"{shown} is {real}"
+    if hosts and registered(sender_domain) not in domains:
+        signals["LINK_ELSEWHERE"] = ""
+    elif hosts and "LINK_TEXT_MISMATCH" not in signals:  # phishing links to the real site as well
+        signals["LINK_HOME"] = ""

@@ -68,7 +68,7 @@ SIGNALS = {
     "HTML_ONLY": Signal("the HTML has no plain alternative"),
     "HTML_FORM": Signal("the HTML holds a form or a script"),
     # Links
-    "LINK_TEXT_MISMATCH": Signal("a link shows one site and leads to another"),
+    "LINK_TEXT_MISMATCH": Signal("a link shows one site and leads to another", 0.7),
     "LINK_LOOKALIKE": Signal("a link's domain imitates a well-known one", 2.0),
     "LINK_SHORTENED": Signal("a link hides behind a shortener"),
     "LINK_TO_ADDRESS": Signal("a link leads to a bare IP address", 0.7),

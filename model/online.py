@@ -1,7 +1,8 @@
 """Learning one message at a time, with the features and the scaling of the batch learner.
 
-Each message that is misjudged, or judged right by too little, moves the weights just far enough
-to mend that: one coordinate step of the same support vector machine (PA-II).
+Each message that is misjudged, or judged right by too little, moves the weights part of the way
+that would mend it (a passive-aggressive step). Going part of the way keeps one wrong label from
+undoing much, and a feature that has been moved often moves less.
 """
 
 import numpy as np
@@ -18,7 +19,8 @@ from .threshold import choose_threshold
 from .training import SLOPE
 
 _POINTS = SLOPE["svm"] * POINTS_PER_LOGIT  # to a unit of margin
-_BIAS_RATE = 0.02
+_BIAS_RATE = 1.0
+_SHARE = 0.4  # of the way
 
 
 class OnlineLearner:
@@ -35,6 +37,7 @@ class OnlineLearner:
         self._bias = (model.bias - EVEN) / _POINTS if model else 0.0
         self._holding = np.zeros((2, SIZE), np.int32)  # messages with each feature: ham, spam
         self._seen = [0, 0]
+        self._moves = np.zeros(SIZE, np.float32)
         self._slack = config.training.regularisation / (2 * SOFTNESS["svm"])
         nothing = HeldOut(np.zeros(0), np.zeros(0, bool), [])
         self.threshold = choose_threshold(nothing, config.decision)
@@ -57,8 +60,9 @@ class OnlineLearner:
         if (short := 1 - sign * margin) > 0:
             in_ham, in_spam = self._holding[:, slots]
             scaling = GROUP_GAINS.repeat(counts) * worth(in_ham, in_spam, *self._seen)
-            direction = values * scaling**2
-            step = sign * short / (float(direction @ values) + _BIAS_RATE + self._slack)
+            self._moves[slots] += 1
+            direction = values * scaling**2 / np.sqrt(self._moves[slots])
+            step = _SHARE * sign * short / (float(direction @ values) + _BIAS_RATE + self._slack)
             self._weights[slots] += step * direction
             self._bias += step * _BIAS_RATE
         return margin

@@ -3,7 +3,6 @@
 Mistakes on held-out mail are few, so the best cut among them is mostly noise. Each mistake is
 therefore blurred over the neighbouring scores, and the result is drawn toward the threshold that
 the costs alone imply for a calibrated score. The more mistakes there are, the more they count.
-Last, it is raised a little: tomorrow's good mail is stranger than any that was held out.
 """
 
 import math
@@ -17,7 +16,6 @@ from .scorer import Floats, HeldOut
 
 _BLUR = 0.7  # points
 _PULL = 1.0  # a point away from the implied threshold must save this many typical mistakes
-_CAUTION = 0.5  # points
 _REACH = 12.0  # points on either side of it that are tried
 
 
@@ -42,4 +40,4 @@ def choose_threshold(held_out: HeldOut, decision: Decision) -> float:
     change = np.bincount(where, np.where(spam, costs, -costs), len(scores))
     passed = 0.5 + 0.5 * np.tanh((cuts[:, None] - scores) / (2 * _BLUR))
     pull = _PULL * math.sqrt(decision.false_positive_cost * miss) * (cuts - implied) ** 2
-    return round(float(cuts[np.argmin(passed @ change + pull)]) + _CAUTION, 1)
+    return round(float(cuts[np.argmin(passed @ change + pull)]), 1)

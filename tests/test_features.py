@@ -44,6 +44,14 @@ def sample(raw, **settings):
 
 CASES = {
     "routing": {
+        "EARLIER_NO_REVERSE_NAME": mail(),
+        "EARLIER_HELO_NOT_A_HOST": mail(),
+        "EARLIER_DYNAMIC_NAME": changed("pc ([", "pc (dsl-7.isp.test ["),
+        "FREEMAIL_FROM_ELSEWHERE": mail(sender="ann@gmail.com"),
+        "URGENT": with_field("X-Priority: 1"),
+        "SENT_FROM_HOME": mail(),
+        "SENT_BY_ENVELOPE_DOMAIN": with_field("Return-Path: <bounces@example.org>"),
+        "IS_REPLY": with_field("In-Reply-To: <1@example.test>"),
         "NO_REVERSE_NAME": changed("(out.example.org", "(unknown"),
         "DYNAMIC_NAME": changed("(out.", "(dsl-192-0-2-1."),
         "HELO_MISMATCH": changed("from out.example.org", "from bank.test"),
@@ -72,6 +80,7 @@ CASES = {
         "DISGUISED_TEXT": mail("m0rtgage med1cine w4tches"),
     },
     "punctuation": {
+        "QUOTES_MAIL": mail("You wrote:\n> one\n> two\nYes."),
         "SUBJECT_CAPITALS": mail(subject="READ THIS TODAY"),
         "SUBJECT_EXCLAIMS": mail(subject="Hello!"),
         "SUBJECT_CURRENCY": mail(subject="Only 5 €"),
@@ -91,6 +100,7 @@ CASES = {
         "HTML_FORM": page("<form><input name=password></form>"),
     },
     "links": {
+        "LINK_HOME": mail(f"{TEXT} https://www.example.org/agenda"),
         "LINK_TEXT_MISMATCH": page("<a href=http://a.test>www.bank.test</a>"),
         "LINK_LOOKALIKE": mail("http://paypal.com.a.test/"),
         "LINK_SHORTENED": mail("https://bit.ly/a"),
@@ -109,8 +119,10 @@ CASES = {
 }
 
 
-def test_plain_mail_has_no_signal():
-    assert sample(mail()).signals == {}
+def test_plain_mail_has_no_bad_sign():
+    assert sample(mail(headers=OWN + CLAIM.replace("198.51.100.7", "10.0.0.7"))).signals == {
+        "SENT_FROM_HOME": "example.org"
+    }
 
 
 @pytest.mark.parametrize(("family", "name"), [(f, name) for f in CASES for name in CASES[f]])
@@ -128,8 +140,8 @@ def test_every_signal_has_a_case():
 
 def test_the_manual_lists_every_signal():
     manual = (needs.ROOT / "docs" / "features.md").read_text()
-    rows = re.findall(r"^\| `([A-Z_]+)` \| (.*) \|$", manual, re.M)
-    assert dict(rows) == {name: signal.meaning for name, signal in SIGNALS.items()}
+    rows = re.findall(r"^\| `([A-Z_]+)` \| (.*) \| (\S+) \|$", manual, re.M)
+    assert {name: (meaning, float(start)) for name, meaning, start in rows} == SIGNALS
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def calibrated(count, shift=0.0):
 
 
 @pytest.mark.parametrize(
-    ("cost", "misses", "expected"), [(9, {}, 5.5), (72, {}, 8.5), (9, {"adult": 8}, 2.5)]
+    ("cost", "misses", "expected"), [(9, {}, 5.0), (72, {}, 8.0), (9, {"adult": 8}, 2.0)]
 )
 def test_the_threshold_follows_the_costs(cost, misses, expected):
     decision = Decision(false_positive_cost=cost, miss_cost=misses)
@@ -85,8 +85,8 @@ def test_the_threshold_follows_the_costs(cost, misses, expected):
 
 def test_many_mistakes_move_the_threshold_and_few_do_not():
     decision = Decision(miss_cost={})
-    assert choose_threshold(calibrated(40_000, 4), decision) == pytest.approx(9.5, abs=0.7)
-    assert choose_threshold(calibrated(20, 4), decision) == pytest.approx(5.5, abs=1)
+    assert choose_threshold(calibrated(40_000, 4), decision) == pytest.approx(9, abs=0.7)
+    assert choose_threshold(calibrated(20, 4), decision) == pytest.approx(5, abs=1)
 
 
 def test_near_duplicates_share_a_fold():
