@@ -27,7 +27,7 @@ FOLDS = 4
 LEAST_OF_A_CLASS = 10
 
 _NOISY = 0.01  # with this share of wrong labels, the doubtful messages are left out
-SLOPE = {"svm": 8.0, "logistic": 1.5}  # logits to a unit of margin, before any evidence
+SLOPE = {"svm": 11.0, "logistic": 1.5}  # logits to a unit of margin, before any evidence
 
 Progress = Callable[[str], None]
 
