@@ -7,7 +7,7 @@ the collecting site, and a recipient drawn at random.
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +19,13 @@ from mailsift.mail.values import Envelope
 
 
 class Source(NamedTuple):
-    fold: int  # sources of one fold are held out together when the score is calibrated
+    fold: int  # sources of one fold are held out together for the held-out scores
     ham: int  # the most messages that are taken
     spam: int
     ham_weight: float = 1.0
     spam_weight: float = 1.0
     site: str = ""  # a pattern for the hosts of the collector
-    wrapped: float = 0.0  # the share of a list's mail that stays as the list sent it
+    wrapped: float = 0.0  # the share of a list's ham that stays as the list sent it; of spam, half
 
 
 SOURCES = {
@@ -33,10 +33,10 @@ SOURCES = {
     "household": Source(1, 130, 119, 4.0, 6.0, r"juliett\."),
     "notices": Source(2, 59, 0),
     "bounces": Source(2, 400, 0, 0.5),
-    "list-driverdev": Source(2, 700, 2000, site=r"lfdr\.de|osuosl\.org", wrapped=0.35),
-    "list-jailhouse": Source(0, 400, 111, site=r"lfdr\.de", wrapped=0.5),
+    "list-driverdev": Source(2, 700, 4098, site=r"lfdr\.de|osuosl\.org", wrapped=0.3),
+    "list-jailhouse": Source(0, 400, 111, site=r"lfdr\.de", wrapped=0.3),
     "list-blinux": Source(1, 900, 0, site=r"lfdr\.de|redhat\.com|mimecast", wrapped=0.3),
-    "list-usrp": Source(0, 900, 0, site=r"lfdr\.de|emwd\.com", wrapped=0.2),
+    "list-usrp": Source(0, 900, 0, site=r"lfdr\.de|emwd\.com", wrapped=0.3),
     "list-osst": Source(0, 0, 1359, site=r"lfdr\.de|sourceforge\.(?:com|net)"),
     "personal-spam": Source(1, 0, 206, spam_weight=2.0),
     "redacted-spam": Source(2, 0, 1005),
@@ -68,7 +68,10 @@ _MAILMAN_PART = re.compile(rb"\s*--(={15}\d+==)\n(.*?\n)\n(.*?)\n--\1", re.S)
 _STAND_INS = re.compile(rb"\[removed\]|redacted(?:\.com)?|baddomain|(?:m(?:ichael )?)?stowe", re.I)
 _QUOTED = re.compile(rb"^(?:>.*|On .*wrote:)\n", re.M)
 _ANSWER = re.compile(rb"^in-reply-to:", re.I | re.M)
-_IDENTITY = ("NO_SENDER", "NO_VISIBLE_RECIPIENT", "FROM_IS_TO", "LINK_ELSEWHERE")
+_NEEDS_SENDER = re.compile(
+    r"NO_SENDER|NO_VISIBLE_RECIPIENT|FROM_IS_TO|LOOKALIKE_SENDER|LINK_HOME|SENT_|NAME_POSES"
+    r"|REPLY_TO_|_ELSEWHERE"
+)
 
 
 def made_up_word(rng: random.Random) -> str:
@@ -127,7 +130,11 @@ def _unwrapped(fields: list[bytes], body: bytes, rng: random.Random) -> tuple[li
     return fields, _FOOTER.sub(b"", body)
 
 
-def masked_sample(raw: bytes, name: str, rng: random.Random, config: Config) -> Sample:
+def _drop(sample: Sample, group: str, unwanted: Callable[[str], object]) -> None:
+    sample.tokens[group] = [t for t in sample.tokens.get(group, []) if not unwanted(t.decode())]
+
+
+def masked_sample(raw: bytes, spam: bool, name: str, rng: random.Random, config: Config) -> Sample:
     """The features of a training message, without what gives its source away."""
     source = SOURCES[name]
     user, host = made_up_word(rng).encode(), made_up_word(rng).encode() + b".com"
@@ -135,7 +142,7 @@ def masked_sample(raw: bytes, name: str, rng: random.Random, config: Config) -> 
         raw = raw.replace(b"hxxp", b"http").replace(b"[.]", b".")
     head, _, body = _STAND_INS.sub(user, raw).partition(b"\n\n")
     fields = [field for field in _FIELD.findall(head + b"\n") if not _COLLECTORS.match(field)]
-    wrapped = rng.random() < source.wrapped
+    wrapped = rng.random() < source.wrapped / (2 if spam else 1)
     if source.site and not wrapped:
         fields = _without_site(fields, source.site)
     unwrap = name.startswith("list-") and not wrapped
@@ -153,10 +160,11 @@ def masked_sample(raw: bytes, name: str, rng: random.Random, config: Config) -> 
         raw = _LIST_HOST.sub(host, _LIST_NAME.sub(user, raw))
 
     sample = sample_of(raw, Envelope(), config.features, config)
+    # The recipient is the collector, or made up.
+    _drop(sample, "IDENTITY", lambda token: token.startswith("to:"))
     if lost_sender:
         sample.texts.pop("SENDER", None)
-        for signal in list(sample.signals):
-            if signal in _IDENTITY or signal.startswith(("NAME_", "REPLY_TO", "RETURN", "MESSAGE")):
-                del sample.signals[signal]
-        sample.tokens["SIGNALS"] = [signal.encode() for signal in sample.signals]
+        _drop(sample, "IDENTITY", lambda token: not token.startswith("link:"))
+        _drop(sample, "SIGNALS", _NEEDS_SENDER.search)
+        _drop(sample, "SIGNAL_PAIRS", _NEEDS_SENDER.search)
     return sample

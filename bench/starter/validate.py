@@ -3,7 +3,7 @@
 
 validate.py --mail DIR [SOURCE...]
 
-The source's mail is scored as it was delivered, unmasked, at the automatic threshold.
+The source's mail is scored as it was delivered, unmasked, at the starter's threshold.
 Synthetic mail is always trained on and never judged.
 """
 
@@ -18,11 +18,11 @@ from mailsift.errors import MailsiftError
 from mailsift.features.extract import sample_of
 from mailsift.features.groups import vectorise
 from mailsift.mail.values import Envelope
-from mailsift.model.threshold import choose_threshold
-from recipe import fit_starter, training_rows
+from mailsift.model.scorer import group_sums
+from recipe import THRESHOLD, StarterLearner, training_rows
 from sources import SOURCES, read_source
 
-MOST_JUDGED = 3000  # messages of a source
+MOST_JUDGED = 2000  # messages of a source
 
 
 def _share(tagged: np.ndarray) -> str:
@@ -37,14 +37,15 @@ def main() -> None:
     if unknown := set(options.sources) - set(SOURCES):
         parser.error(f"{min(unknown)} is none of {', '.join(SOURCES)}")
     rows = training_rows(options.mail, config)
+    learner = StarterLearner(rows, config)
     print("| Left out | Ham tagged | Spam caught |\n|---|---|---|")
     for name in options.sources:
-        model = fit_starter([row for row in rows if row.source != name], config)
+        line = learner.points(np.flatnonzero([row.source != name for row in rows]))
         mail = list(read_source(options.mail, name))
         mail = random.Random(0).sample(mail, min(MOST_JUDGED, len(mail)))
         samples = (sample_of(raw, Envelope(), config.features, config) for raw, _ in mail)
-        scores = np.array([model.score(vectorise(sample)) for sample in samples])
-        tagged = scores >= choose_threshold(model.held_out, config.decision)
+        scores = np.array([group_sums(line.weights, vectorise(sample)).sum() for sample in samples])
+        tagged = scores + line.bias >= THRESHOLD
         spam = np.array([spam for _, spam in mail])
         print(f"| `{name}` | {_share(tagged[~spam])} | {_share(tagged[spam])} |", flush=True)
 
