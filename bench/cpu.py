@@ -14,12 +14,17 @@ import os
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from filters.base import WORKERS, load_index
 from filters.report import print_table
 from filters.resources import enter_private_network, tree_pss_mib
 from peers import PEERS, WARM_UP_MESSAGES, add_filter_options, timed_pass
+
+from mailsift.config import Config
+from mailsift.model.file import load_model
+from mailsift.pipeline import Pipeline
 
 GOAL = 0.5
 ROUTES = ("after-queue", "before-queue")
@@ -29,6 +34,16 @@ COLUMNS = {
     "p99_ms": "p99 ms",
     "messages_per_second": "msg/s",
 }
+
+
+def scoring_ms(model: Path, messages) -> float:
+    """CPU for features and scoring alone, on mail that this process has not seen."""
+    pipeline = Pipeline(Config(), load_model(model))
+    pipeline.judge(messages[0].data)
+    start = time.process_time()
+    for message in messages:
+        pipeline.judge(message.data)
+    return 1000 * (time.process_time() - start) / len(messages)
 
 
 def main() -> None:
@@ -61,6 +76,7 @@ def main() -> None:
             for route, peer in runs.items():
                 peers["mailsift"].route = route
                 passes[route].append(timed_pass(peer, test, WORKERS)[1])
+        alone = scoring_ms(root / "mailsift" / "state" / "model.safetensors", test)
         rows, cpu = [], {}
         for route, peer in runs.items():
             medians = [statistics.median(run[key] for run in passes[route]) for key in COLUMNS]
@@ -73,6 +89,7 @@ def main() -> None:
     ratios = {route: cpu[route] / cpu[options.rspamd_via] for route in ROUTES}
     for route, ratio in ratios.items():
         print(f"{route}: {ratio:.2f} of Rspamd's CPU; the goal is {GOAL} or less")
+    print(f"features and scoring: {alone:.2f} ms, {alone / cpu[options.rspamd_via]:.2f} of it")
     sys.exit(max(ratios.values()) > GOAL)
 
 

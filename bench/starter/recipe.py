@@ -24,7 +24,7 @@ SYNTHETIC_MESSAGES = 3000
 THRESHOLD = 5.0
 # A curve fitted across sources changes with every source that is added, so the scale is fixed.
 SLOPE = 12.0  # points to a unit of margin
-CUT = 0.46  # the margin that scores THRESHOLD: above 99% of the left-out household ham
+CUT = 0.54  # the margin that scores THRESHOLD: above 99% of the left-out household ham
 SOFTNESS = 0.2  # scikit-learn's C; a tenth of the usual, as the mail to come is from elsewhere
 HAM_COST = 3.0
 # Where the starter departs from the usual gains. Which signals a message shows depends much on
