@@ -70,6 +70,41 @@ class Proxy(Table, frozen=True):
     timeout: Positive = 60.0  # seconds for each reply of the next hop
 
 
+class Dns(Table, frozen=True):
+    enabled: bool = True
+    resolver: str | None = None  # the system's
+    timeout: Annotated[float, Meta(gt=0, le=60)] = 2.0  # seconds for all lookups of one message
+    reverse_name: bool = True
+    helo: bool = True
+    sender_domain: bool = True
+    spf: bool = True
+    dkim: bool = True
+    dmarc: bool = True
+    blocklists: tuple[str, ...] = ()
+    allowlists: tuple[str, ...] = ()
+    domain_blocklists: tuple[str, ...] = ()
+
+
+class Authentication(Table, frozen=True):
+    id: str | None = None  # mailsift. and the name of this host
+    trusted_ids: tuple[str, ...] = ()
+    arc_sealers: tuple[str, ...] = ()
+
+
+class Senders(Table, frozen=True):
+    """Addresses, domains and networks."""
+
+    allow: tuple[str, ...] = ()
+    block: tuple[str, ...] = ()
+
+
+class Rule(Table, frozen=True):
+    name: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_]{1,40}\Z")]
+    pattern: Annotated[str, Meta(min_length=1, max_length=2000)]
+    points: Annotated[float, Meta(ge=-1000, le=1000)]
+    where: str = "text"  # or link, attachment, header:NAME
+
+
 class Limits(Table, frozen=True):
     message_size: Annotated[int, Meta(ge=1024)] = 128 * 1024 * 1024
     scan_time: Positive = 10.0
@@ -80,10 +115,16 @@ class Config(Table, frozen=True):
     model: str | None = None
     allow: tuple[str, ...] = ("127.0.0.0/8", "::1")
     trusted_networks: tuple[str, ...] = ()
+    forwarders: tuple[str, ...] = ()
     decision: Decision = Decision()
     features: Features = Features()
     training: Training = Training()
     proxy: Proxy = Proxy()
+    dns: Dns = Dns()
+    authentication: Authentication = Authentication()
+    senders: Senders = Senders()
+    recipients: dict[str, Senders] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
     limits: Limits = Limits()
 
     @property
