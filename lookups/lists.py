@@ -1,0 +1,110 @@
+"""What is known about DNS lists (RFC 5782): zone names, answer codes and test points. No I/O.
+
+An answer counts only if the list documents it, because lists report errors as addresses too.
+A zone may start with an account's key; only `Zone.name` is fit to be shown.
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..errors import MailsiftError
+
+# The setting that names a list, and the kind of listing that it yields.
+SETTINGS = {"blocklists": "client", "allowlists": "allowed", "domain_blocklists": "domain"}
+
+_ZONE = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)+[a-z][a-z0-9-]{1,62}")
+_KEY = re.compile(r"(?=.*\d).{12,}|.{20,}")
+_OTHER_CODE = re.compile(r"127\.(?!255\.|0\.0\.[01]$)\d+\.\d+\.(?!255)\d+")
+_REFUSAL = re.compile(r"(?!127\.).*|127\.255\.255\.\d+|127\.0\.0\.(?:1|255)")
+
+
+class Zone(NamedTuple):
+    kind: str  # client, allowed or domain
+    codes: Mapping[str, str] | None = None  # to a kind of listing, or "" for no evidence
+    test_domain: str = "test"
+    name: str = ""  # public
+    suffix: str = ""  # of queries, with the key
+
+    def meaning(self, code: str) -> str | None:
+        """The kind of listing, "" if it says nothing, or None if the code is not documented."""
+        if self.codes is None:
+            return self.kind if _OTHER_CODE.fullmatch(code) else None
+        return self.codes.get(code)
+
+    def test_points(self) -> tuple[tuple[str, ...], str]:
+        """Subjects of which one must be listed, and one that must not be (RFC 5782, 5)."""
+        if self.kind == "domain":
+            return tuple(dict.fromkeys((self.test_domain, "test"))), "invalid"
+        return ("2.0.0.127",), "1.0.0.127"
+
+
+def _codes(kind: str, numbers: Iterable[int], prefix: str = "127.0.0") -> dict[str, str]:
+    return {f"{prefix}.{number}": kind for number in numbers}
+
+
+def _bits(mask: int, counted: int) -> dict[str, str]:
+    return {f"127.0.0.{n}": "domain" if n & counted else "" for n in range(2, 255) if not n & ~mask}
+
+
+_ZEN = Zone("client", _codes("client", (2, 3, 4, 5, 6, 7, 9, 30)) | _codes("policy", (10, 11)))
+_DBL = Zone(
+    "domain",
+    # From 102 on, the domain is a legitimate one that somebody abused.
+    _codes("domain", range(2, 7), "127.0.1") | _codes("", range(102, 107), "127.0.1"),
+    "dbltest.com",
+)
+_PLAIN = Zone("client", _codes("client", (2,)))
+_SPAMHAUS = dict.fromkeys(("zen", "sbl", "xbl", "pbl", "sbl-xbl"), _ZEN) | {"dbl": _DBL}
+_DNSWL = {  # 127.0.category.trust, where trust 0 is none
+    f"127.0.{category}.{trust}": "allowed" if trust else ""
+    for category in range(2, 21)
+    for trust in range(4)
+}
+KNOWN = {
+    **{f"{name}.spamhaus.org": zone for name, zone in _SPAMHAUS.items()},
+    **{f"{name}.dq.spamhaus.net": zone for name, zone in _SPAMHAUS.items()},
+    "bl.spamcop.net": _PLAIN,
+    "b.barracudacentral.org": _PLAIN,
+    "psbl.surriel.com": _PLAIN,
+    "list.dnswl.org": Zone("allowed", _DNSWL),
+    "multi.surbl.org": Zone("domain", _bits(0b11111110, 0b11011000), "test.surbl.org"),
+    "multi.uribl.com": Zone("domain", _bits(0b1110, 0b0010), "test.uribl.com"),
+}
+
+
+def _public(zone: str) -> str:
+    for name in KNOWN:
+        if zone == name or zone.endswith("." + name):
+            return name
+    labels = zone.split(".")
+    if zone.endswith((".dq.spamhaus.net", ".mail.abusix.zone")):
+        return ".".join(labels[-4:])
+    return ".".join([label for label in labels[:-2] if not _KEY.fullmatch(label)] + labels[-2:])
+
+
+def check_zone(text: str) -> str:
+    """The zone in its plain form. The error does not quote it, since it may hold a key."""
+    zone = text.strip().lower().removesuffix(".")
+    if len(zone) > 189 or not _ZONE.fullmatch(zone):  # an IPv6 address takes 64 of 253 more
+        raise MailsiftError("a DNS list must be given by its zone alone, such as zen.spamhaus.org")
+    return zone
+
+
+def describe(text: str, kind: str) -> Zone:
+    """A well-known zone is used as what it is, whichever setting names it."""
+    suffix = check_zone(text)
+    name = _public(suffix)
+    return KNOWN.get(name, Zone(kind))._replace(name=name, suffix=suffix)
+
+
+def is_refusal(code: str) -> bool:
+    """Whether an undocumented code means that the list will not serve us, or has lapsed."""
+    return _REFUSAL.fullmatch(code) is not None
+
+
+@lru_cache(4096)
+def reversed_address(address: str) -> str:
+    return ipaddress.ip_address(address).reverse_pointer.rsplit(".", 2)[0]
