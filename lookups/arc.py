@@ -84,7 +84,8 @@ def _claims(mail: SignedMail, chain: list[_Set]) -> list[Claim]:
     tags = _tags(chain[-1].signature)
     if "arc-seal" in items(tags.get("h", "")):
         raise Invalid
-    claims = [message_claim(mail, chain[-1].signature, tags, "simple")]
+    # Without c=, ARC's public test suite and dkimpy assume relaxed, where DKIM has simple.
+    claims = [message_claim(mail, chain[-1].signature, tags, "relaxed/relaxed")]
     sealed: list[bytes] = []
     for hop in chain:
         tags = _tags(hop.seal)

@@ -103,7 +103,7 @@ def lexemes(value: str) -> Iterator[tuple[str, str]]:
 def authserv_id(value: str) -> str:
     """Whose field this claims to be, as the most lenient reader would see it."""
     if "=?" in value:
-        value = decode_header(value)
+        value = decode_header(value.encode("latin-1", "replace").decode("latin-1"))
     plain = "".join(" " if kind == "comment" else text for kind, text in lexemes(value))
     found = _ID.match(plain.replace("\\", ""))
     return found[1].lower().rstrip(".") if found else ""
