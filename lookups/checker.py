@@ -181,5 +181,7 @@ class Checker:
         result, policy = await check_dmarc(
             author, spf, inquiry.found["spf_domain"], dkim or (), inquiry.lookups.txt
         )
-        # A proof that was never examined might have passed.
-        return (None if result == "fail" and None in (spf, dkim) else result), policy
+        undecided = result == "fail" or (result == "temperror" and not inquiry.lookups.failed)
+        if undecided and None in (spf, dkim):
+            return None, policy  # a proof that was never examined might have passed
+        return result, policy

@@ -13,6 +13,13 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
+def _claim(awaited: Any, on_its_way: bool) -> None:
+    # asyncio marks a future on its way from `await` to a task, and meanwhile nobody else may
+    # await it. Ours is held up until the task starts, so the mark is lifted for that time.
+    if awaited is not None:
+        awaited._asyncio_future_blocking = on_its_way
+
+
 @types.coroutine
 def _relay(work: Coroutine[Any, Any, T], awaited: Any) -> Generator[Any, None, T]:
     try:
@@ -29,6 +36,7 @@ def _relay(work: Coroutine[Any, Any, T], awaited: Any) -> Generator[Any, None, T
 
 
 async def _resume(work: Coroutine[Any, Any, T], awaited: Any) -> T:
+    _claim(awaited, True)
     return await _relay(work, awaited)
 
 
@@ -41,4 +49,5 @@ def start(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
         done: asyncio.Future[T] = loop.create_future()
         done.set_result(stop.value)
         return done
+    _claim(awaited, False)
     return loop.create_task(_resume(work, awaited))

@@ -131,7 +131,7 @@ class Resolver:
             answer = await self._configured().resolve(question, kind, raise_on_no_answer=False)
             response = answer.response
         except dns.resolver.NXDOMAIN as denial:
-            response = denial.response(question)
+            response = denial.kwargs["responses"][question]
         self._hear()
         chain = response.resolve_chaining()
         if chain.answer is not None:
