@@ -1,11 +1,22 @@
-"""A message and its envelope in, a verdict out. Every entrance goes through here."""
+"""A message and its envelope in, a verdict out. Every entrance goes through here.
+
+`scan` is for mail that is arriving, and asks DNS. `judge` is for stored mail, and takes its
+evidence from what our own servers wrote at the time.
+"""
 
 import logging
 import math
+from typing import TYPE_CHECKING
 
-from .config import Config
-from .features.extract import sample_of
+from .config import Config, Senders
+from .features.extract import Reading, read, sample_from, stored_evidence
 from .features.groups import vectorise
+from .features.links import link_domains
+from .features.rules import apply_rules
+from .features.senders import SenderLists
+from .lookups.dmarc import author_address
+from .mail.evidence import Evidence
+from .mail.stored_evidence import verified_in_front
 from .mail.values import Envelope, Reason, Verdict
 from .model.explain import explain as reasons_for
 from .model.file import STARTER_PATH, load_model
@@ -13,8 +24,12 @@ from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
 from .model.threshold import choose_threshold
 
+if TYPE_CHECKING:
+    from .lookups.checker import Checker
+
 log = logging.getLogger(__name__)
 
+LISTED_POINTS = 100.0  # how far past the threshold an allow or block list puts a message
 NO_ENVELOPE = Envelope()
 
 
@@ -32,30 +47,92 @@ def open_model(config: Config) -> Model:
 class Pipeline:
     """One model under one set of settings. It never changes; a reload makes another."""
 
-    def __init__(self, config: Config, model: Model) -> None:
+    def __init__(self, config: Config, model: Model, before: "Pipeline | None" = None) -> None:
+        """The DNS cache of the pipeline `before` is kept if its settings still hold."""
         self.config = config
         self.model = model
         self.threshold = choose_threshold(model.held_out, config.decision)
+        listed = config.recipients or config.senders != Senders()
+        self._senders = SenderLists(config) if listed else None
+        self._checker: Checker | None = None
+        if before and (before.config.dns, before.config.authentication) == (
+            config.dns,
+            config.authentication,
+        ):
+            self._checker = before._checker
+
+    @property
+    def checker(self) -> "Checker | None":
+        """None if DNS is off. Made at first use, since stored mail needs none."""
+        if self._checker is None and self.config.dns.enabled:
+            from .lookups.checker import Checker
+
+            self._checker = Checker(self.config.dns, self.config.authentication.arc_sealers)
+        return self._checker
+
+    def failed(self, why: str) -> Verdict:
+        return Verdict.failed(why, self.threshold, self.config.authentication.own_id)
 
     def judge(self, raw: bytes, envelope: Envelope = NO_ENVELOPE, explain: bool = False) -> Verdict:
         """Never raises. With `explain`, the reasons quote the message."""
         try:
-            return self._judge(raw, envelope, explain)
+            reading = read(raw, envelope, self.config)
+            return self._decide(reading, envelope, stored_evidence(reading, self.config), explain)
         except Exception:
-            log.exception("scoring failed; the message goes on unscanned")
-            return Verdict.failed("error", self.threshold)
+            log.exception("scoring failed")
+            return self.failed("error")
 
     async def scan(self, raw: bytes, envelope: Envelope) -> Verdict:
-        return self.judge(raw, envelope)
+        """Never raises."""
+        try:
+            message, _, route = reading = read(raw, envelope, self.config)
+            evidence = verified_in_front(message, route, self.config.authentication.believed_ids)
+            if checker := self.checker:
+                dns = self.config.dns
+                links = link_domains(message) if dns.domain_blocklists or dns.blocklists else ()
+                evidence = await checker.check(message, route, links, evidence)
+            return self._decide(reading, envelope, evidence, explain=False)
+        except Exception:
+            log.exception("scoring failed; the message goes on unscanned")
+            return self.failed("error")
 
-    def _judge(self, raw: bytes, envelope: Envelope, explain: bool) -> Verdict:
-        sample = sample_of(raw, envelope, self.model.features, self.config)
+    def _decide(
+        self, reading: Reading, envelope: Envelope, evidence: Evidence | None, explain: bool
+    ) -> Verdict:
+        sample = sample_from(reading, evidence, self.model.features)
         if sample.test_spam:
             points = max(GTUBE_SCORE, self.threshold)
             reasons = [Reason("GTUBE", points, "the standard test string for spam filters")]
         else:
             reasons = reasons_for(self.model, sample, vectorise(sample), explain)
+            if self.config.rules:
+                reasons += apply_rules(self.config.rules, reading.message)
+            reasons += self._listed(reading, envelope, evidence, reasons)
         reasons.sort(key=lambda reason: -abs(reason.points))
         score = math.fsum(reason.points for reason in reasons)
-        spam = score >= self.threshold
-        return Verdict(spam, score, probability_of(score), self.threshold, tuple(reasons))
+        return Verdict(
+            score >= self.threshold,
+            score,
+            probability_of(score),
+            self.threshold,
+            tuple(reasons),
+            evidence=evidence,
+            own_id=self.config.authentication.own_id,
+        )
+
+    def _listed(
+        self, reading: Reading, envelope: Envelope, evidence: Evidence | None, others: list[Reason]
+    ) -> list[Reason]:
+        """The say of the allow and block lists, which outweighs all the other reasons."""
+        if self._senders is None:
+            return []
+        author = author_address(reading.message).lower()
+        ruling = self._senders.rule(author, evidence, reading.route, envelope.recipients)
+        if ruling is None:
+            return []
+        gap = self.threshold - math.fsum(reason.points for reason in others)
+        if ruling.allowed:
+            text = f"{ruling.entry} is on the allow list"
+            return [Reason("SENDER_ALLOWED", min(gap, 0) - LISTED_POINTS, text)]
+        text = f"{ruling.entry} is on the block list"
+        return [Reason("SENDER_BLOCKED", max(gap, 0) + LISTED_POINTS, text)]

@@ -7,7 +7,7 @@ import click
 
 from ..errors import MailsiftError
 from ..mail.printable import printable
-from ..mail.values import Verdict
+from ..mail.values import Envelope, Verdict
 from ..store.sources import Sources
 from .common import Setup, setup_options
 
@@ -17,7 +17,10 @@ from .common import Setup, setup_options
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--explain", is_flag=True, help="Show the reasons, which add up to the score.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-def check(setup: Setup, sources: tuple[str, ...], explain: bool, as_json: bool) -> None:
+@click.option("--user", metavar="ADDRESS", help="Judge as for this recipient.")
+def check(
+    setup: Setup, sources: tuple[str, ...], explain: bool, as_json: bool, user: str | None
+) -> None:
     """Score mail. Exits 0 if all of it is ham, 1 if any is spam, 2 on an error.
 
     A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
@@ -31,7 +34,7 @@ def check(setup: Setup, sources: tuple[str, ...], explain: bool, as_json: bool) 
         for message in messages:
             if (raw := message.read()) is None:
                 continue
-            verdict = pipeline.judge(raw, explain=explain)
+            verdict = pipeline.judge(raw, Envelope(recipients=(user,) if user else ()), explain)
             name = message.name
             click.echo(_json(name, verdict) if as_json else _text(name, verdict, explain))
             status = max(status, 2 if verdict.unscanned else int(verdict.spam))
@@ -40,6 +43,7 @@ def check(setup: Setup, sources: tuple[str, ...], explain: bool, as_json: bool) 
 
 def _json(source: str, verdict: Verdict) -> str:
     record = {"source": source, **verdict._asdict()}
+    del record["evidence"], record["own_id"]
     record["reasons"] = [reason._asdict() for reason in verdict.reasons]
     if verdict.unscanned is None:
         del record["unscanned"]

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..config import Config, load_config, with_model
+from ..config import Config
+from ..configfile import load_config, with_model
 from ..errors import MailsiftError
 
 if TYPE_CHECKING:

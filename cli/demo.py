@@ -13,8 +13,9 @@ from typing import Any
 import click
 import uvloop
 from aiosmtpd.smtp import SMTP
+from msgspec.structs import replace
 
-from ..config import Config, Proxy
+from ..config import Config, Dns, Proxy
 from ..mail.verdict_headers import is_verdict_header
 from ..milter.proxy import ProxyServer
 from ..model.file import STARTER_PATH, load_model
@@ -44,6 +45,7 @@ def demo(setup: Setup) -> None:
     """
     own = setup.config_file or setup.model_file
     pipeline = setup.pipeline() if own else Pipeline(Config(), load_model(STARTER_PATH))
+    pipeline = Pipeline(replace(pipeline.config, dns=Dns(enabled=False)), pipeline.model)
     folder = sorted(files(__package__).joinpath("samples").iterdir(), key=lambda file: file.name)
     samples = [file.read_bytes() for file in folder if file.name.endswith(".eml")]
     delivered = uvloop.run(_through_the_proxy(pipeline, samples))

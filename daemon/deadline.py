@@ -45,10 +45,10 @@ class TimedScan:
                 finally:
                     self._forget(task)
         except (TimeoutError, _OutOfTime):
-            return Verdict.failed("timeout", pipeline.threshold)
+            return pipeline.failed("timeout")
         except Exception:
             log.exception("scoring failed")
-            return Verdict.failed("error", pipeline.threshold)
+            return pipeline.failed("error")
 
     def _forget(self, task: asyncio.Task[Any] | None) -> None:
         self._deadlines.pop(task, None)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..config import (
-    Config,
+from ..config import Config
+from ..configfile import (
     check_relay,
     find_config,
     load_config,
@@ -70,7 +70,8 @@ class Live:
             if not data.strip():  # an editor has truncated it, or the disk is full
                 raise MailsiftError(f"{path}: the file is empty")
             config = self._with_running_listeners(parse_config(data, path))
-            self.pipeline = Pipeline(with_model(config, self._model_file), self.pipeline.model)
+            config = with_model(config, self._model_file)
+            self.pipeline = Pipeline(config, self.pipeline.model, self.pipeline)
         except MailsiftError as error:
             log.error("%s; keeping the last good settings", error)
 
@@ -94,6 +95,6 @@ class Live:
         if self.pipeline.model.starter and not path.exists():
             return
         try:
-            self.pipeline = Pipeline(self.config(), load_model(path))
+            self.pipeline = Pipeline(self.config(), load_model(path), self.pipeline)
         except (MailsiftError, OSError) as error:
             log.error("%s; keeping the last good model", error)

@@ -96,6 +96,8 @@ async def serve(live: Live, listeners: list[Listener], ready: Callable[[], None]
 
 
 async def _reload(live: Live, watcher: Watcher) -> None:
+    checker = live.pipeline.checker
+    probes = asyncio.create_task(checker.maintain()) if checker else None
     while True:
         forced = await watcher.changed()
         before = live.pipeline
@@ -105,3 +107,10 @@ async def _reload(live: Live, watcher: Watcher) -> None:
             log.exception("reloading failed; keeping the last good settings and model")
         if live.pipeline is not before:
             notify(f"STATUS={live.describe()}")
+        if live.pipeline.checker is not checker:
+            if checker and probes:
+                probes.cancel()
+                # The messages in flight still use it.
+                asyncio.get_running_loop().call_later(before.config.dns.timeout + 1, checker.close)
+            checker = live.pipeline.checker
+            probes = asyncio.create_task(checker.maintain()) if checker else None

@@ -2,14 +2,18 @@
 
 import re
 from itertools import combinations
+from typing import NamedTuple
 
 from ..config import Config, Features, parse_networks
 from ..mail.content import MAX_TEXT_BYTES, Content, read_content
+from ..mail.evidence import Evidence
 from ..mail.mime import Message
 from ..mail.route import Route, trace
+from ..mail.stored_evidence import recorded_by_us, verified_in_front
 from ..mail.values import Envelope
 from .attachments import add_attachments
 from .body import add_body
+from .evidence import add_evidence
 from .groups import Sample
 from .headers import add_headers, split_address
 from .links import add_links
@@ -32,6 +36,12 @@ _SUBJECT_TAG = re.compile(
 _LONG_GAP = re.compile(rf"[\s\u2800{INVISIBLE}]{{21,}}")
 _KINDS_OF_MAIL = ("in-reply-to", "list-id", "list-unsubscribe")
 _MAX_STRETCH = 8  # how many times longer than its plain form a disguised text is read
+
+
+class Reading(NamedTuple):
+    message: Message
+    content: Content
+    route: Route
 
 
 def _opening(text: str, length: int) -> str:
@@ -117,8 +127,34 @@ def extract(message: Message, content: Content, route: Route, settings: Features
     return sample
 
 
-def sample_of(raw: bytes, envelope: Envelope, settings: Features, config: Config) -> Sample:
-    """The one way from bytes to features, for training and for scoring alike."""
+def read(raw: bytes, envelope: Envelope, config: Config) -> Reading:
     message = Message(raw)
-    route = trace(message, envelope, parse_networks(config.trusted_networks))
-    return extract(message, read_content(message, MAX_TEXT), route, settings)
+    trusted, forwarders = parse_networks(config.trusted_networks), parse_networks(config.forwarders)
+    route = trace(message, envelope, trusted, forwarders)
+    return Reading(message, read_content(message, MAX_TEXT), route)
+
+
+def stored_evidence(reading: Reading, config: Config) -> Evidence | None:
+    """What our own servers found out when this message arrived."""
+    message, _, route = reading
+    names = config.authentication
+    return recorded_by_us(message, route, names.own_id) or verified_in_front(
+        message, route, names.believed_ids
+    )
+
+
+def sample_from(reading: Reading, evidence: Evidence | None, settings: Features) -> Sample:
+    """The one way from a message to features, for training and for scoring alike."""
+    sample = extract(*reading, settings)
+    if evidence is not None and settings.dns:
+        known = len(sample.signals)
+        domain = split_address(reading.message.first.get("from", ""))[2]
+        add_evidence(sample, evidence, reading.route, domain)
+        sample.add_tokens("SIGNALS", list(sample.signals)[known:])
+    return sample
+
+
+def sample_of(raw: bytes, envelope: Envelope, settings: Features, config: Config) -> Sample:
+    """The features of a stored message."""
+    reading = read(raw, envelope, config)
+    return sample_from(reading, stored_evidence(reading, config), settings)

@@ -2,7 +2,8 @@
 
 import re
 
-from ..mail.content import Content
+from ..mail.content import Content, read_content
+from ..mail.mime import Message
 from .domains import imitated_brand, registered
 from .groups import Sample
 from .markup import FEW_WORDS
@@ -18,17 +19,25 @@ _SHORTENERS = frozenset(
 )
 
 
-def find_links(content: Content, text: str) -> list[str]:
+def find_links(content: Content, text: str, most: int | None = MAX_LINKS) -> list[str]:
     """The targets that a reader could follow, in the HTML or in `text`."""
     targets = [target[:500] for page in content.pages for target, _ in page.links]
     if "://" in text or "www." in text:
         targets += _IN_TEXT.findall(text)
-    return list(dict.fromkeys(targets))[:MAX_LINKS]
+    return list(dict.fromkeys(targets))[:most]
 
 
 def host_of(link: str) -> str:
     match = _PARTS.match(link[:500].lower())
     return match[2].rstrip(".,;") if match else ""
+
+
+def link_domains(message: Message) -> list[str]:
+    """The registered domains that the links lead to, wherever in the text they stand."""
+    content = read_content(message)
+    hosts = map(host_of, find_links(content, content.text, most=10 * MAX_LINKS))
+    named = (host for host in hosts if "." in host and not host[-1].isdigit())
+    return list(dict.fromkeys(map(registered, named)))
 
 
 def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -> None:

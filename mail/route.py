@@ -7,7 +7,6 @@ first relay that we do not trust, so training sees what serving saw.
 
 import ipaddress
 import re
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,14 +23,16 @@ _PRIVATE = re.compile(
     r"(?:0|10|127|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01])"
     r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.|::1?$|f[cd]\w\w:|fe[89ab]\w:"
 )
+_LOGGED_IN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")  # RFC 3848, RFC 6531
 _FETCHED = ("pop3", "imap", "pop3s", "imaps")  # our own mail program, emptying a mailbox
 
 
 class Route(NamedTuple):
-    relay: Hop | None  # the first untrusted client; None if the message came from inside
+    relay: Hop | None  # the first untrusted client; None if the message came from one of our users
     claims: list[tuple[Hop, str]]  # the hops before it, latest first, with their raw fields
     own_fields: int  # how many fields at the top of the header our own servers wrote
     sender: str | None  # of the envelope, in lower case
+    forwarded: bool = False  # a declared forwarder's hop was passed over
 
 
 def is_private(address: str) -> bool:
@@ -45,15 +46,21 @@ def _within(address: str, networks: tuple[Network, ...]) -> bool:
     return any(parsed in network for network in networks)
 
 
-def trace(message: Message, envelope: Envelope, trusted: Sequence[Network] = ()) -> Route:
+def trace(
+    message: Message,
+    envelope: Envelope,
+    trusted: tuple[Network, ...] = (),
+    forwarders: tuple[Network, ...] = (),
+) -> Route:
     """Follow the Received fields down to the first stranger. Private addresses are trusted."""
+    passed_over = (*trusted, *forwarders)
 
     def is_stranger(hop: Hop) -> bool:
         return not (
             not hop.address
             or is_private(hop.address)
             or hop.protocol in _FETCHED
-            or (trusted and _within(hop.address, tuple(trusted)))
+            or (passed_over and _within(hop.address, passed_over))
         )
 
     fields = [(at, value) for at, (name, value) in enumerate(message.fields) if name == "received"]
@@ -67,11 +74,15 @@ def trace(message: Message, envelope: Envelope, trusted: Sequence[Network] = ())
     address = canonical_address(envelope.client_address or "")
     client = Hop(address, host_name(envelope.client_name), (envelope.helo or "").lower(), "", "")
     first = next((n for n, (hop, _) in enumerate(hops) if is_stranger(hop)), None)
-    if is_stranger(client) and (first is None or hops[first][0].address != address):
+    own_hop = envelope.recorded and first is not None and hops[first][0].address == address
+    if is_stranger(client) and not own_hop:
         return Route(client, hops, 0, sender)
-    if first is None:
+    forwarded = bool(forwarders) and any(
+        hop.address and _within(hop.address, forwarders)
+        for hop in (client, *(hop for hop, _ in hops[:first]))
+    )
+    if first is None or (hops[first][0].protocol in _LOGGED_IN and not forwarded):
         return Route(None, [], 0, sender)
-    # The session is the better witness: a milter's top field is only the sender's claim.
     relay = client if is_stranger(client) and client.helo else hops[first][0]
     relay = relay._replace(by="", protocol="")
-    return Route(relay, hops[first + 1 :], fields[first][0] + 1, sender)
+    return Route(relay, hops[first + 1 :], fields[first][0] + 1, sender, forwarded)

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
+from .evidence import Evidence
+
 
 class Envelope(NamedTuple):
     """What the SMTP session says about a message. None means unknown."""
@@ -13,6 +15,7 @@ class Envelope(NamedTuple):
     client_name: str | None = None  # its reverse name
     helo: str | None = None
     queue_id: str | None = None
+    recorded: bool = True  # the MTA's own Received field is on top; a milter does not see it
 
 
 class Reason(NamedTuple):
@@ -32,11 +35,13 @@ class Verdict(NamedTuple):
     threshold: float
     reasons: tuple[Reason, ...] = ()
     unscanned: str | None = None  # one word for why there is no score, such as "error"
+    evidence: Evidence | None = None
+    own_id: str = ""  # our name in Authentication-Results
 
     @classmethod
-    def failed(cls, why: str, threshold: float = 0.0) -> "Verdict":
+    def failed(cls, why: str, threshold: float = 0.0, own_id: str = "") -> "Verdict":
         """The verdict on mail that goes on without a score."""
-        return cls(False, 0.0, 0.0, threshold, unscanned=why)
+        return cls(False, 0.0, 0.0, threshold, unscanned=why, own_id=own_id)
 
 
 class Example(NamedTuple):

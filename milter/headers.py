@@ -6,6 +6,8 @@ byte stays, and tagging twice gives the same result as tagging once.
 
 import re
 
+from ..mail.authresults import authserv_id
+from ..mail.stored_evidence import evidence_fields
 from ..mail.values import Verdict
 from ..mail.verdict_headers import is_verdict_header
 
@@ -17,7 +19,7 @@ _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*\n)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 # Space before the colon is obsolete, but readers accept it (RFC 5322, section 4.5).
 _FIELD_NAME = re.compile(rb"^[!-9;-~]+[ \t]*:", re.MULTILINE)
-_X_FIELD = re.compile(rb"\n([Xx]-[!-9;-~]*)[ \t]*:")
+_SUSPECT = re.compile(rb"\n(x-[!-9;-~]*|authentication-results)[ \t]*:", re.IGNORECASE)
 _FIELD_END = re.compile(rb"\n(?![ \t])|\Z")
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z0-9_.-]")
 
@@ -30,7 +32,7 @@ def shown_scores(verdict: Verdict) -> tuple[float, float]:
 
 
 def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
-    """The (name, value) pairs to add, top first. Each value is one line of ASCII."""
+    """The (name, value) pairs to add, top first. Values are ASCII, and fold with LF and a tab."""
     if verdict.unscanned:
         return [("X-Spam-Status", f"No, unscanned={_symbol(verdict.unscanned)}")]
     score, threshold = shown_scores(verdict)
@@ -45,7 +47,16 @@ def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
     if top := verdict.reasons[:MAX_REASONS]:
         reasons = (f"{_symbol(r.name)}={round(r.points, 1) + 0.0:.1f}" for r in top)
         fields.append(("X-Spam-Reasons", ", ".join(reasons)))
+    if verdict.evidence is not None:
+        fields += evidence_fields(verdict.own_id, verdict.evidence)
     return fields
+
+
+def must_go(name: bytes, value: bytes, verdict: Verdict) -> bool:
+    """Whether an incoming field is a verdict, or results that claim to be ours (RFC 8601, 5)."""
+    if name.lower() == b"authentication-results":
+        return authserv_id(" ".join(value.decode("latin-1").split())) == verdict.own_id != ""
+    return is_verdict_header(name)
 
 
 def tag(raw: bytes, verdict: Verdict, default_newline: bytes = b"\n") -> bytes:
@@ -53,9 +64,10 @@ def tag(raw: bytes, verdict: Verdict, default_newline: bytes = b"\n") -> bytes:
     start = _end_of(_PREAMBLE, raw)
     end = _end_of_head(raw, start)
     newline = _first_newline(raw, start) or _first_newline(raw, 0) or default_newline
-    head = _without_verdicts(raw[start:end])
+    head = _without_verdicts(raw[start:end], verdict)
     ours = b"".join(
-        f"{name}: {value}".encode() + newline for name, value in verdict_fields(verdict)
+        f"{name}: {value}\n".encode().replace(b"\n", newline)
+        for name, value in verdict_fields(verdict)
     )
     stray = 0
     if head and not _FIELD_NAME.search(head):
@@ -89,13 +101,14 @@ def _first_newline(raw: bytes, start: int) -> bytes | None:
     return b"\r\n" if raw.endswith(b"\r", start, end) else b"\n"
 
 
-def _without_verdicts(head: bytes) -> bytes:
+def _without_verdicts(head: bytes, verdict: Verdict) -> bytes:
     kept = []
     position = 0
     # With a newline in front, a match starts at the offset that its field has in `head`.
-    for field in _X_FIELD.finditer(b"\n" + head):
-        if is_verdict_header(field[1]):
+    for field in _SUSPECT.finditer(b"\n" + head):
+        end = _end_of(_FIELD_END, head, field.start())
+        if must_go(field[1], head[field.end() - 1 : end], verdict):
             kept.append(head[position : field.start()])
-            position = _end_of(_FIELD_END, head, field.start())
+            position = end
     kept.append(head[position:])
     return b"".join(kept)

@@ -235,7 +235,7 @@ class Session(Connection):
             return await self._server.scan(message, envelope)
         except Exception:
             log.exception("the scan failed, so the message goes on unscanned")
-            return Verdict.failed("error")
+            return Verdict.failed("error", own_id=self._server.config().authentication.own_id)
 
     async def _pass_back(self, reply: Reply) -> None:
         if reply.code == 421:  # promises that the connection closes (RFC 5321, section 3.8)

@@ -11,10 +11,10 @@ settings.load_profile("mailsift")
 
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_this_machine(tmp_path_factory):
-    """No test reads the machine's own /etc/mailsift, or talks to its systemd."""
-    empty = tmp_path_factory.mktemp("settings") / "mailsift.toml"
-    empty.touch()
+    """No test reads the machine's own /etc/mailsift, talks to its systemd or asks its resolver."""
+    offline = tmp_path_factory.mktemp("settings") / "mailsift.toml"
+    offline.write_text("dns.enabled = false\n")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("MAILSIFT_CONFIG", os.fspath(empty))
+        patch.setenv("MAILSIFT_CONFIG", os.fspath(offline))
         patch.delenv("NOTIFY_SOCKET", raising=False)
         yield

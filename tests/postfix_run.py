@@ -39,7 +39,7 @@ def send(file):
 def main():
     files = sorted(Path(sys.argv[1]).glob("*.eml"))
     config, log, inbox = POSTFIX / "mailsift.toml", POSTFIX / "mailsift.log", POSTFIX / "mail/new"
-    config.write_text("")
+    config.write_text("dns.enabled = false\n")
     command = [Path(sys.executable).with_name("mailsift"), "serve", "--config", config]
     with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as daemon:
         try:

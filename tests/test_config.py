@@ -3,8 +3,9 @@ import tomllib
 
 import msgspec
 import pytest
-from mailsift import config as settings
-from mailsift.config import Config, load_config, parse_address, setting_names
+from mailsift import configfile as settings
+from mailsift.config import Config, parse_address
+from mailsift.configfile import load_config, setting_names
 from mailsift.errors import MailsiftError
 from needs import ROOT
 

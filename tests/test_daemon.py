@@ -11,6 +11,7 @@ import time
 import pytest
 from aiosmtpd.controller import UnixSocketController
 from cli_support import MAILSIFT, letter, mailsift, model_bytes, refusal
+from dns_support import unbound
 from mailsift.daemon.watch import POLL, SETTLE
 from mailsift.mail.printable import printable
 
@@ -41,6 +42,7 @@ class Site:
 
     def settings(self, threshold, listen="127.0.0.1:0"):
         return (
+            "dns.enabled = false\n"
             f'[proxy]\nlisten = "{listen}"\nrelay = "unix:{self.folder}/sink"\n'
             f"[decision]\nthreshold = {threshold}\n"
         )
@@ -220,3 +222,35 @@ def test_detach(site):
 def test_hostile_text_stays_on_one_line():
     hostile = "a\r\nb\x1b[2J\u2028\u202e\udcff é"
     assert printable(hostile) == "a\\r\\nb\\x1b[2J\\u2028\\u202e\\udcff é"
+
+
+def test_dns_evidence_and_a_new_rule_reach_the_headers(site):
+    records = [
+        "1.2.0.192.in-addr.arpa PTR out.example.org.",
+        "out.example.org A 192.0.2.1",
+        "example.org MX 10 out.example.org.",
+        'example.org TXT "v=spf1 mx -all"',
+        "2.0.0.127.bl.test A 127.0.0.2",
+        "9.2.0.192.bl.test A 127.0.0.2",
+    ]
+
+    def header_from(address):
+        with site.connect() as client:
+            client.ehlo()
+            client.docmd(f"XFORWARD ADDR={address} HELO=out.example.org")
+            site.send(client)
+        return site.delivered[-1].decode()
+
+    with unbound(records) as resolver:
+        dns = f'dns = {{ resolver = "{resolver}", blocklists = ["bl.test"] }}'
+        settings = site.settings(5).replace("dns.enabled = false", dns)
+        site.config.write_text(settings)
+        site.start()
+        good, listed = header_from("192.0.2.1"), header_from("192.0.2.9")
+        site.config.write_text(f"{settings}[[rules]]\nname='a'\npattern='.'\npoints=500")
+        site.logged("reloaded")
+        ruled = header_from("192.0.2.1")
+    assert all(result in good for result in ("iprev=pass", "spf=pass", "helo=ok"))
+    assert all(result in listed for result in ("spf=fail", "listed=client/bl.test/192.0.2.9"))
+    assert "CLIENT_BLOCKLISTED=6.0" in listed
+    assert "X-Spam-Reasons: RULE_A=500.0" in ruled

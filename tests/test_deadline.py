@@ -28,7 +28,7 @@ async def scan(raw, envelope):
 
 async def test_a_scan_that_hangs_or_fails_costs_only_its_own_verdict():
     config = Config(limits=Limits(scan_time=0.2))
-    pipeline = SimpleNamespace(config=config, threshold=5.0, scan=scan)
+    pipeline = SimpleNamespace(config=config, failed=Verdict.failed, scan=scan)
     timed = TimedScan()
     messages = [b"waits", b"computes", b"raises", b"fine"]
     verdicts = await asyncio.gather(*(timed(pipeline, raw, Envelope()) for raw in messages))

@@ -2,6 +2,7 @@ import re
 
 import needs
 import pytest
+from evidence_cases import DNS_CASES
 from made_mail import message
 from mailsift.config import Config, Features
 from mailsift.features.extract import sample_of
@@ -135,7 +136,7 @@ def test_each_signal_fires_unless_its_family_is_off(family, name):
 def test_every_signal_has_a_case():
     assert "PAST_SCAN_LIMIT" in sample(parts("mixed", *["\na"] * 300)).signals
     named = {name for cases in CASES.values() for name in cases}
-    assert named | {"PAST_SCAN_LIMIT"} == set(SIGNALS)
+    assert named | {"PAST_SCAN_LIMIT"} | set(DNS_CASES) == set(SIGNALS)
 
 
 def test_the_manual_lists_every_signal():

@@ -27,6 +27,7 @@ LAYERS = [
     "lookups",
     "features",
     "mail",
+    "configfile",
     "config",
     "errors",
 ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import needs
 import pytest
 from cli_support import MAILSIFT, mailsift, write_corpus
-from mailsift.config import load_config
+from mailsift.configfile import load_config
 from mailsift.errors import MailsiftError
 from mailsift.store.files import write_atomically
 

@@ -12,7 +12,7 @@ from .smtp_ends import Sink, on_the_wire, send
 
 
 class MailsiftProxy(Peer):
-    """Default settings, less category costs. Charged for receiving, scoring, logging, tagging
+    """Default settings, less DNS and category costs. Charged for receiving, scoring, logging, tagging
     and relaying."""
 
     PORT = 10025
@@ -26,7 +26,7 @@ class MailsiftProxy(Peer):
             sys.exit("--mailsift needs the absolute path of the command")
         self.version_command = (self.options.mailsift, "--version")
         (self.root / "mailsift.toml").write_text(
-            'state_dir = "state"\n[decision]\nmiss_cost = {}\n'
+            'state_dir = "state"\ndns.enabled = false\n[decision]\nmiss_cost = {}\n'
             f'[proxy]\nlisten = "{LOOPBACK}:{self.PORT}"\nrelay = "{Sink().address}"\n'
         )
 

@@ -1,0 +1,243 @@
+"""Finds, reads and checks the TOML file of settings. Every fault is one line that names the key."""
+
+import difflib
+import functools
+import io
+import ipaddress
+import math
+import os
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+from msgspec.structs import replace
+
+from .config import (
+    Authentication,
+    Config,
+    Decision,
+    Dns,
+    Rule,
+    Senders,
+    Table,
+    compile_pattern,
+    parse_address,
+    parse_networks,
+    parse_resolver,
+    parse_sender,
+)
+from .errors import MailsiftError
+
+SYSTEM_CONFIG = Path("/etc/mailsift/mailsift.toml")
+
+
+def find_config(path: Path | None = None) -> Path | None:
+    """The file to read: the one given, $MAILSIFT_CONFIG, or the system's if there is one."""
+    if path is not None:
+        return path
+    if named := os.environ.get("MAILSIFT_CONFIG"):
+        return Path(named)
+    return SYSTEM_CONFIG if os.path.lexists(SYSTEM_CONFIG) else None
+
+
+def load_config(path: Path | None = None) -> Config:
+    """The settings in the file that `find_config` picks, or the defaults if there is none."""
+    path = find_config(path)
+    if path is None:
+        return _anchored(Config(), Path.cwd())
+    return parse_config(read_config(path), path)
+
+
+def read_config(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise MailsiftError(f"{path}: {error.strerror}") from None
+
+
+def parse_config(data: bytes, path: Path) -> Config:
+    """The settings in `data`, which is the content of the file at `path`."""
+    try:
+        document = tomllib.loads(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
+        _tidy(document, Config, "")
+        config = _anchored(msgspec.convert(document, Config), path.absolute().parent)
+        _check_values(config)
+        return replace(config, decision=_with_lower_case_categories(config.decision))
+    except UnicodeDecodeError:
+        raise MailsiftError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except msgspec.ValidationError as error:
+        raise MailsiftError(f"{path}: {_in_toml_terms(str(error))}") from None
+    except (tomllib.TOMLDecodeError, MailsiftError) as error:
+        raise MailsiftError(f"{path}: {error}") from None
+
+
+def with_model(config: Config, model: Path | None) -> Config:
+    """The settings, with the model file that the command line names, if it names one."""
+    return config if model is None else replace(config, model=str(model.absolute()))
+
+
+def setting_names(table: type[Table] = Config, prefix: str = "") -> list[str]:
+    """The dotted name of every setting."""
+    names = []
+    for item in msgspec.structs.fields(table):
+        if (inner := _table_in(item.type)) and get_origin(item.type) not in (dict, tuple):
+            names += setting_names(inner, f"{prefix}{item.name}.")
+        else:
+            names.append(prefix + item.name)
+    return names
+
+
+def _table_in(annotation: Any) -> type[Table] | None:
+    """The table type that a field holds, also if it is optional."""
+    for candidate in (annotation, *get_args(annotation)):
+        if isinstance(candidate, type) and issubclass(candidate, Table):
+            return candidate
+    return None
+
+
+def _tidy(document: dict[str, Any], table: type[Table], prefix: str) -> None:
+    """Refuse unknown keys, and put choices such as "Auto" in lower case."""
+    known = {item.name: item.type for item in msgspec.structs.fields(table)}
+    for key, value in document.items():
+        if key not in known:
+            # A right key under the wrong table is as common as a typing slip.
+            elsewhere = [name for name in setting_names() if name.split(".")[-1] == key]
+            here = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)
+            nearest = elsewhere[0] if elsewhere else prefix + here[0]
+            raise MailsiftError(f"unknown setting {prefix + key!r}; did you mean {nearest!r}?")
+        if inner := _table_in(known[key]):
+            named = get_origin(known[key]) is dict and isinstance(value, dict)
+            for entry in value.values() if named else value if isinstance(value, list) else [value]:
+                if isinstance(entry, dict):
+                    _tidy(entry, inner, f"{prefix}{key}.")
+        elif any(get_origin(kind) is Literal for kind in (known[key], *get_args(known[key]))):
+            document[key] = value.lower() if isinstance(value, str) else value
+
+
+def _in_toml_terms(complaint: str) -> str:
+    """Turn "Expected `float`, got `str` - at `$.a.b`" into "a.b: expected a number, got text"."""
+    fault, _, place = complaint.rpartition(" - at `$.")
+    key = place.removesuffix("`").removesuffix("[...]")
+    if key == "decision.threshold":
+        return f'{key}: expected "auto" or a number without quotes, such as 6.5'
+    words = {
+        "float": "a number",
+        "int": "a whole number",
+        "str": "text",
+        "str | null": "text",
+        "bool": "true or false",
+        "array": "a list",
+        "object": "a table",
+    }
+    fault = re.sub(r"`([^`]*)`", lambda name: words.get(name[1], name[1]), fault)
+    fault = fault.replace("Invalid enum value", "unknown choice")
+    return f"{key}: {fault[:1].lower()}{fault[1:]}"
+
+
+def _anchored(config: Config, folder: Path) -> Config:
+    """Make the paths absolute, so that they mean the same after the daemon leaves the folder."""
+
+    def path(text: str) -> str:
+        if "\0" in text:
+            raise MailsiftError(f"{text!r} is not a path")
+        return str(folder / os.path.expanduser(text))
+
+    def address(text: str) -> str:
+        socket_path = text.removeprefix("unix:")
+        return f"unix:{path(socket_path)}" if socket_path not in (text, "") else text
+
+    proxy = config.proxy
+    return replace(
+        config,
+        state_dir=path(config.state_dir),
+        model=path(config.model) if config.model else None,
+        proxy=replace(proxy, listen=address(proxy.listen), relay=address(proxy.relay)),
+    )
+
+
+def _with_lower_case_categories(decision: Decision) -> Decision:
+    costs = {name.strip().lower(): cost for name, cost in decision.miss_cost.items()}
+    if len(costs) < len(decision.miss_cost):
+        raise MailsiftError("decision.miss_cost: a category is named twice; case does not count")
+    return replace(decision, miss_cost=costs)
+
+
+def _check_values(config: Config) -> None:
+    threshold = config.decision.threshold
+    if threshold != "auto" and not math.isfinite(threshold):
+        raise MailsiftError(f'decision.threshold: expected "auto" or a number, got {threshold}')
+    checks: tuple[tuple[str, Callable[[Any], object], object], ...] = (
+        ("allow", _check_allowed, config.allow),
+        ("trusted_networks", parse_networks, config.trusted_networks),
+        ("forwarders", parse_networks, config.forwarders),
+        ("dns.resolver", parse_resolver, config.dns.resolver or "127.0.0.1"),
+        ("dns", _check_zones, config.dns),
+        ("authentication", _check_ids, config.authentication),
+        ("senders", _check_senders, config.senders),
+        *(("recipients", parse_sender, key) for key in config.recipients),
+        *((f"recipients.{key}", _check_senders, lists) for key, lists in config.recipients.items()),
+        *((f"rules: {rule.name}", _check_rule, rule) for rule in config.rules),
+        ("proxy.listen", parse_address, config.proxy.listen),
+        ("proxy.relay", functools.partial(check_relay, config.proxy.listen), config.proxy.relay),
+    )
+    for key, check, value in checks:
+        try:
+            check(value)
+        except MailsiftError as error:
+            raise MailsiftError(f"{key}: {error}") from None
+
+
+def _check_zones(dns: Dns) -> None:
+    for number, zone in enumerate((*dns.blocklists, *dns.allowlists, *dns.domain_blocklists), 1):
+        if not re.fullmatch(r"(?:[\w-]{1,63}\.)+[a-zA-Z][\w-]{0,62}\.?", zone.strip(), re.ASCII):
+            # The text is not repeated, since it may hold a key.
+            raise MailsiftError(f"list number {number} is not a zone such as zen.spamhaus.org")
+
+
+def _check_ids(names: Authentication) -> None:
+    for name in (names.own_id, *names.trusted_ids, *names.arc_sealers):
+        if not re.fullmatch(r"[\w.-]{1,253}", name, re.ASCII):
+            raise MailsiftError(f"{name!r} is not a host name")
+    if names.own_id in names.believed_ids:
+        raise MailsiftError("id must differ from trusted_ids: fields with our id are removed")
+
+
+def _check_senders(senders: Senders) -> None:
+    for entry in (*senders.allow, *senders.block):
+        parse_sender(entry)
+
+
+def _check_rule(rule: Rule) -> None:
+    if not re.fullmatch(r"text|link|attachment|header: *[!-9;-~]+", rule.where, re.IGNORECASE):
+        raise MailsiftError('`where` is "text", "link", "attachment" or "header:NAME"')
+    compile_pattern(rule.pattern)
+
+
+def _check_allowed(allow: tuple[str, ...]) -> None:
+    if not allow:
+        raise MailsiftError("the list is empty, so nobody could connect")
+    networks = parse_networks(allow)
+    ipv4 = ipaddress.collapse_addresses(n for n in networks if n.version == 4)
+    ipv6 = list(ipaddress.collapse_addresses(n for n in networks if n.version == 6))
+    # No site owns half of IPv4, all global IPv6, or all of IPv4 in its mapped form.
+    whole = map(ipaddress.IPv6Network, ("2000::/3", "::ffff:0:0/96"))
+    if sum(n.num_addresses for n in ipv4) >= 2**31 or any(
+        n.supernet_of(everyone) for everyone in whole for n in ipv6
+    ):
+        raise MailsiftError("letting everyone in makes an open relay; list your mail servers only")
+
+
+def check_relay(listen: str, relay: str) -> None:
+    """Refuse a next hop that is not an address, or is our own."""
+    ours, theirs = parse_address(listen), parse_address(relay)
+    loops = ours == theirs
+    if isinstance(ours, tuple) and isinstance(theirs, tuple):
+        if theirs[1] == 0:
+            raise MailsiftError("the next hop cannot have port 0")
+        for local in ({"localhost", "127.0.0.1", "0.0.0.0"}, {"localhost", "::1", "::"}):
+            loops |= ours[1] == theirs[1] and {ours[0].lower(), theirs[0].lower()} <= local
+    if loops:
+        raise MailsiftError("it is the same as proxy.listen, so mail would go round in a loop")
