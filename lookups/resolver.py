@@ -22,9 +22,9 @@ import dns.name
 import dns.nameserver
 import dns.resolver
 
+from ..config import parse_resolver
 from .cache import Cache
 from .errors import LookupFailed
-from .server import parse_server
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Resolver:
     def __init__(self, server: str | None, timeout: float) -> None:
         self.timeout = timeout
         self.alive = True
-        self._server = parse_server(server) if server else None
+        self._server = parse_resolver(server) if server else None
         self._stub: dns.asyncresolver.Resolver | None = None
         self._servers: list[tuple[str, int]] = []
         self._cache: Cache[Answer] = Cache(CACHE_BYTES)

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 from dns_support import Stub, txt, unbound
-from mailsift.config import Dns
+from mailsift.config import Dns, parse_resolver
 from mailsift.errors import MailsiftError
 from mailsift.lookups import checker as checker_module
 from mailsift.lookups import listed, resolver
@@ -14,7 +14,6 @@ from mailsift.lookups.checker import Checker
 from mailsift.lookups.errors import LookupFailed
 from mailsift.lookups.lists import check_zone, describe, reversed_address
 from mailsift.lookups.resolver import Lookups, Resolver
-from mailsift.lookups.server import parse_server
 from mailsift.mail.evidence import Evidence, Listing
 from mailsift.mail.mime import Message
 from mailsift.mail.received import Hop
@@ -236,10 +235,10 @@ def test_the_cache_drops_the_least_recently_used():
 def test_resolver_addresses():
     forms = ["127.0.0.1", "127.0.0.1:5353", "[::1]:54", "::1"]
     expected = [("127.0.0.1", 53), ("127.0.0.1", 5353), ("::1", 54), ("::1", 53)]
-    assert [parse_server(form) for form in forms] == expected
+    assert [parse_resolver(form) for form in forms] == expected
     for form in ("localhost", "127.0.0.1:0", "127.0.0.1:x", ""):
         with pytest.raises(MailsiftError, match="not an IP address"):
-            parse_server(form)
+            parse_resolver(form)
 
 
 @pytest.mark.parametrize("zone", ["", "zen", "a..b", "https://a.org", f"{DQS}=127.0.0.2"])
