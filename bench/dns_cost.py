@@ -8,6 +8,7 @@ the message is cached: it has a client, a HELO name, a domain and a DKIM key rec
 import asyncio
 import base64
 import multiprocessing
+import re
 import socket
 import struct
 import subprocess
@@ -118,8 +119,8 @@ async def cpu_ms(resolver: str, mail: list[bytes]) -> list[list[str]]:
     return rows
 
 
-def throughput(resolver: str, mail: list[bytes]) -> float:
-    """Messages a second. Each has a new client; their From domains repeat."""
+def throughput(resolver: str, mail: list[bytes]) -> list[str]:
+    """Messages a second, and the longest scan. Each has a new client; domains repeat."""
     with socket.create_server((LOOPBACK, 0)) as spare:
         port = spare.getsockname()[1]
     wires = [on_the_wire(raw) for raw in mail]
@@ -152,8 +153,11 @@ def throughput(resolver: str, mail: list[bytes]) -> float:
             daemon.terminate()
             daemon.wait()
         assert all("score=" in status for status in statuses)
-        assert "does not answer" not in Path(folder, "log").read_text()
-    return MESSAGES / seconds
+        logged = Path(folder, "log").read_text()
+    assert "does not answer" not in logged
+    # A scan that was cut short by the DNS deadline would flatter the rate.
+    longest = max(map(float, re.findall(r" ms=([\d.]+)", logged)))
+    return [f"{MESSAGES / seconds:.0f}", f"{longest:.0f}"]
 
 
 if __name__ == "__main__":
@@ -165,5 +169,5 @@ if __name__ == "__main__":
     servers = {d: start_dns(b"v=DKIM1; p=" + base64.b64encode(der), d) for d in (0, DELAY_S)}
     messages = [signed(n, pem) for n in range(50)]
     print_table(["caches", "CPU ms"], uvloop.run(cpu_ms(servers[0], messages)))
-    rates = [[f"{d * 1000:.0f}", f"{throughput(at, messages):.0f}"] for d, at in servers.items()]
-    print_table(["DNS delay, ms", "messages a second"], rates)
+    rates = [[f"{d * 1000:.0f}", *throughput(at, messages)] for d, at in servers.items()]
+    print_table(["DNS delay, ms", "messages a second", "longest scan, ms"], rates)

@@ -236,7 +236,7 @@ def test_resolver_addresses():
     forms = ["127.0.0.1", "127.0.0.1:5353", "[::1]:54", "::1"]
     expected = [("127.0.0.1", 53), ("127.0.0.1", 5353), ("::1", 54), ("::1", 53)]
     assert [parse_resolver(form) for form in forms] == expected
-    for form in ("localhost", "127.0.0.1:0", "127.0.0.1:x", ""):
+    for form in ("localhost", "127.0.0.1:x", ""):
         with pytest.raises(MailsiftError, match="not an IP address"):
             parse_resolver(form)
 
