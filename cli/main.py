@@ -21,6 +21,10 @@ COMMANDS = {
     "check": "Score mail; exit 1 if any of it is spam.",
     "filter": "Tag one message, from standard input to standard output.",
     "evaluate": "Measure the model on mail whose class is known.",
+    "tune": "Find the best threshold, and show what it would change.",
+    "diagnose": "See the mistakes, and what would make the filter better.",
+    "experiment": "Try other settings on the same mail, and name the best.",
+    "compare": "Set mailsift beside the filter that tagged a mailbox.",
 }
 
 

@@ -40,6 +40,14 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.vectors)
 
+    def part(self, rows: Rows) -> "Corpus":
+        return Corpus(
+            [self.vectors[row] for row in rows],
+            self.spam[rows],
+            [self.categories[row] for row in rows],
+            None if self.importance is None else self.importance[rows],
+        )
+
     @cached_property
     def edges(self) -> NDArray[np.int64]:
         """Where each group begins in each vector."""
