@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..config import Config
 from ..features.extract import sample_of
 from ..features.groups import BOUNDS, INDEX, SIZE, Slots, vectorise
+from ..features.kinds import guess_kind
 from ..mail.values import Envelope, Example
 
 Rows = NDArray[np.intp]
@@ -25,17 +26,22 @@ class Corpus:
     spam: NDArray[np.bool_]
     categories: list[str]
     importance: NDArray[np.float64] | None = None  # how much each counts in the fit; else all 1
+    automatic: NDArray[np.bool_] | None = (
+        None  # whose category is the tagger's guess; else nobody's
+    )
 
     @classmethod
     def read(cls, examples: Iterable[Example], config: Config) -> "Corpus":
-        vectors, spam, categories = [], [], []
+        """Spam that comes without a category gets the built-in tagger's."""
+        vectors, spam, categories, automatic = [], [], [], []
         for example in examples:
             sample = sample_of(example.raw, Envelope(), config.features, config)
             if not sample.test_spam:
                 vectors.append(vectorise(sample))
                 spam.append(example.spam)
-                categories.append(example.category)
-        return cls(vectors, np.array(spam, bool), categories)
+                automatic.append(example.spam and not example.category)
+                categories.append(guess_kind(sample) if automatic[-1] else example.category)
+        return cls(vectors, np.array(spam, bool), categories, automatic=np.array(automatic, bool))
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -46,6 +52,7 @@ class Corpus:
             self.spam[rows],
             [self.categories[row] for row in rows],
             None if self.importance is None else self.importance[rows],
+            None if self.automatic is None else self.automatic[rows],
         )
 
     @cached_property
