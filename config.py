@@ -46,6 +46,7 @@ class Features(Table, frozen=True):
     case: bool = False
     word_pairs: bool = True
     char_ngrams: bool = True
+    polynomial: bool = True
     vocabulary: Annotated[int, Meta(ge=0, le=50_000)] = 0
 
 
@@ -196,6 +197,15 @@ def parse_resolver(text: str) -> tuple[str, int]:
     with contextlib.suppress(ValueError):
         return str(ipaddress.ip_address(text.strip("[]"))), 53
     with contextlib.suppress(ValueError, MailsiftError):
-        if isinstance(address := parse_address(text), tuple):
+        if isinstance(address := parse_address(text), tuple) and address[1]:
             return str(ipaddress.ip_address(address[0])), address[1]
     raise MailsiftError(f"{text!r} is not an IP address such as 127.0.0.1 or [::1]:5353")
+
+
+def parse_zone(text: str) -> str:
+    """The zone in its plain form. The error does not quote it, since it may hold a key."""
+    zone = text.strip().lower().removesuffix(".")
+    form = r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)+[a-z][a-z0-9-]{1,62}"
+    if len(zone) > 189 or not re.fullmatch(form, zone):  # an IPv6 address takes 64 of 253 more
+        raise MailsiftError("a DNS list must be given by its zone alone, such as zen.spamhaus.org")
+    return zone

@@ -19,7 +19,6 @@ from .config import (
     Authentication,
     Config,
     Decision,
-    Dns,
     Rule,
     Senders,
     Table,
@@ -28,6 +27,7 @@ from .config import (
     parse_networks,
     parse_resolver,
     parse_sender,
+    parse_zone,
 )
 from .errors import MailsiftError
 
@@ -174,7 +174,11 @@ def _check_values(config: Config) -> None:
         ("trusted_networks", parse_networks, config.trusted_networks),
         ("forwarders", parse_networks, config.forwarders),
         ("dns.resolver", parse_resolver, config.dns.resolver or "127.0.0.1"),
-        ("dns", _check_zones, config.dns),
+        *(
+            (f"dns.{key}", parse_zone, zone)
+            for key in ("blocklists", "allowlists", "domain_blocklists")
+            for zone in getattr(config.dns, key)
+        ),
         ("authentication", _check_ids, config.authentication),
         ("senders", _check_senders, config.senders),
         *(("recipients", parse_sender, key) for key in config.recipients),
@@ -188,13 +192,6 @@ def _check_values(config: Config) -> None:
             check(value)
         except MailsiftError as error:
             raise MailsiftError(f"{key}: {error}") from None
-
-
-def _check_zones(dns: Dns) -> None:
-    for number, zone in enumerate((*dns.blocklists, *dns.allowlists, *dns.domain_blocklists), 1):
-        if not re.fullmatch(r"(?:[\w-]{1,63}\.)+[a-zA-Z][\w-]{0,62}\.?", zone.strip(), re.ASCII):
-            # The text is not repeated, since it may hold a key.
-            raise MailsiftError(f"list number {number} is not a zone such as zen.spamhaus.org")
 
 
 def _check_ids(names: Authentication) -> None:

@@ -118,7 +118,8 @@ def extract(message: Message, content: Content, route: Route, settings: Features
     # A sign means one thing in a reply or in list mail, and another in mail from a stranger.
     kinds = [name for name in _KINDS_OF_MAIL if settings.routing and name in message.first]
     pairs = combinations([*sorted(sample.signals), *kinds], 2)
-    sample.add_tokens("SIGNAL_PAIRS", list(map("+".join, pairs)))
+    if settings.polynomial:
+        sample.add_tokens("SIGNAL_PAIRS", list(map("+".join, pairs)))
     if settings.routing:
         add_standing(sample, message, route)
     if settings.punctuation and text.count("\n>") > 1:

@@ -10,12 +10,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..errors import MailsiftError
+from ..config import parse_zone
 
 # The setting that names a list, and the kind of listing that it yields.
 SETTINGS = {"blocklists": "client", "allowlists": "allowed", "domain_blocklists": "domain"}
 
-_ZONE = re.compile(r"(?:[a-z0-9_][a-z0-9_-]{0,62}\.)+[a-z][a-z0-9-]{1,62}")
 _KEY = re.compile(r"(?=.*\d).{12,}|.{20,}")
 _OTHER_CODE = re.compile(r"127\.(?!255\.|0\.0\.[01]$)\d+\.\d+\.(?!255)\d+")
 _REFUSAL = re.compile(r"(?!127\.).*|127\.255\.255\.\d+|127\.0\.0\.(?:1|255)")
@@ -85,17 +84,9 @@ def _public(zone: str) -> str:
     return ".".join([label for label in labels[:-2] if not _KEY.fullmatch(label)] + labels[-2:])
 
 
-def check_zone(text: str) -> str:
-    """The zone in its plain form. The error does not quote it, since it may hold a key."""
-    zone = text.strip().lower().removesuffix(".")
-    if len(zone) > 189 or not _ZONE.fullmatch(zone):  # an IPv6 address takes 64 of 253 more
-        raise MailsiftError("a DNS list must be given by its zone alone, such as zen.spamhaus.org")
-    return zone
-
-
 def describe(text: str, kind: str) -> Zone:
     """A well-known zone is used as what it is, whichever setting names it."""
-    suffix = check_zone(text)
+    suffix = parse_zone(text)
     name = _public(suffix)
     return KNOWN.get(name, Zone(kind))._replace(name=name, suffix=suffix)
 

@@ -167,7 +167,7 @@ async def test_a_pattern_that_would_backtrack_for_ever_finishes():
         (rule("text", "a") + "\npionts = 1", "did you mean 'rules.points'"),
         ('senders.allow = ["two words"]', "not an address, a domain or a network"),
         ('dns.resolver = "ns.example"', "not an IP address"),
-        ('dns.blocklists = ["http://secret.example"]', r"list number 1 is not a zone[^/]*$"),
+        ('dns.blocklists = ["http://secret.example"]', r"dns.blocklists: a DNS list must[^/]*$"),
     ],
 )
 def test_bad_settings_are_named(text, cause):

@@ -5,14 +5,14 @@ import logging
 
 import pytest
 from dns_support import Stub, txt, unbound
-from mailsift.config import Dns, parse_resolver
+from mailsift.config import Dns, parse_resolver, parse_zone
 from mailsift.errors import MailsiftError
 from mailsift.lookups import checker as checker_module
 from mailsift.lookups import listed, resolver
 from mailsift.lookups.cache import Cache
 from mailsift.lookups.checker import Checker
 from mailsift.lookups.errors import LookupFailed
-from mailsift.lookups.lists import check_zone, describe, reversed_address
+from mailsift.lookups.lists import describe, reversed_address
 from mailsift.lookups.resolver import Lookups, Resolver
 from mailsift.mail.evidence import Evidence, Listing
 from mailsift.mail.mime import Message
@@ -244,7 +244,7 @@ def test_resolver_addresses():
 @pytest.mark.parametrize("zone", ["", "zen", "a..b", "https://a.org", f"{DQS}=127.0.0.2"])
 def test_a_malformed_zone_is_refused_without_showing_its_key(zone):
     with pytest.raises(MailsiftError) as refusal:
-        check_zone(zone)
+        parse_zone(zone)
     assert KEY not in str(refusal.value)
 
 
