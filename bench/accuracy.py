@@ -49,13 +49,15 @@ def main():
     )
     parser.add_argument("mail", type=Path)
     parser.add_argument("tracks", nargs="*", default=TRACKS)
-    parser.add_argument("--config", type=Path, help="settings to try; by default, the defaults")
+    parser.add_argument(
+        "--config", type=Path, help="settings to try; else the defaults, every miss at 1"
+    )
     parser.add_argument("--online", action="store_true", help="also learn all of trec07 in order")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
         scratch = Path(folder)
-        config = options.config or scratch / "defaults.toml"
-        config.touch()
+        (flat := scratch / "flat.toml").write_text("decision.miss_cost = {}\n")
+        config = options.config or flat
         if options.online:
             whole = ["--index", options.mail / "trec07.index", "--config", config]
             online = pool.submit(
