@@ -1,6 +1,6 @@
 """Training mail as vectors, and the folds that it is cut into."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..config import Config
 from ..features.extract import sample_of
-from ..features.groups import BOUNDS, INDEX, SIZE, Slots, vectorise
+from ..features.groups import BOUNDS, INDEX, SIZE, Sample, Slots, vectorise
 from ..features.kinds import guess_kind
 from ..mail.values import Envelope, Example
 
@@ -31,13 +31,22 @@ class Corpus:
     )
 
     @classmethod
-    def read(cls, examples: Iterable[Example], config: Config) -> "Corpus":
-        """Spam that comes without a category gets the built-in tagger's."""
+    def read(
+        cls,
+        examples: Iterable[Example],
+        config: Config,
+        note: Callable[[Example, Sample], None] = lambda *_: None,
+    ) -> "Corpus":
+        """Spam that comes without a category gets the built-in tagger's.
+
+        `note` is called for each message that becomes a row.
+        """
         vectors, spam, categories, automatic = [], [], [], []
         for example in examples:
             sample = sample_of(example.raw, Envelope(), config.features, config)
             if not sample.test_spam:
                 vectors.append(vectorise(sample))
+                note(example, sample)
                 spam.append(example.spam)
                 automatic.append(example.spam and not example.category)
                 categories.append(guess_kind(sample) if automatic[-1] else example.category)
