@@ -25,6 +25,7 @@ class Decision(Table, frozen=True):
     threshold: Literal["auto"] | float = "auto"
     false_positive_cost: Positive = 9.0
     miss_cost: dict[str, Positive] = field(default_factory=lambda: {"adult": 10.0})
+    spam_share: Annotated[float, Meta(ge=0.001, le=0.999)] | None = None  # in live mail
 
     def cost_of_error(self, spam: bool, category: str = "") -> float:
         """What it costs to get a message of this class and category wrong."""

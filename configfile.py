@@ -125,6 +125,7 @@ def _in_toml_terms(complaint: str) -> str:
         return f'{key}: expected "auto" or a number without quotes, such as 6.5'
     words = {
         "float": "a number",
+        "float | null": "a number",
         "int": "a whole number",
         "str": "text",
         "str | null": "text",

@@ -6,11 +6,11 @@ evidence from what our own servers wrote at the time.
 
 import logging
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .config import Config, Senders
 from .features.extract import Reading, read, sample_from, stored_evidence
-from .features.groups import vectorise
+from .features.groups import Sample, Slots, vectorise
 from .features.links import link_domains
 from .features.rules import apply_rules
 from .features.senders import SenderLists
@@ -31,6 +31,15 @@ log = logging.getLogger(__name__)
 
 LISTED_POINTS = 100.0  # how far past the threshold an allow or block list puts a message
 NO_ENVELOPE = Envelope()
+
+
+class Examined(NamedTuple):
+    """A verdict, and what was read on the way to it."""
+
+    verdict: Verdict
+    reading: Reading
+    sample: Sample
+    vector: Slots
 
 
 def open_model(config: Config) -> Model:
@@ -75,12 +84,19 @@ class Pipeline:
 
     def judge(self, raw: bytes, envelope: Envelope = NO_ENVELOPE, explain: bool = False) -> Verdict:
         """Never raises. With `explain`, the reasons quote the message."""
+        examined = self.examine(raw, envelope, explain)
+        return examined.verdict if examined else self.failed("error")
+
+    def examine(
+        self, raw: bytes, envelope: Envelope = NO_ENVELOPE, explain: bool = False
+    ) -> Examined | None:
+        """As `judge`, for those who study the message too. None if it could not be scored."""
         try:
             reading = read(raw, envelope, self.config)
             return self._decide(reading, envelope, stored_evidence(reading, self.config), explain)
         except Exception:
             log.exception("scoring failed")
-            return self.failed("error")
+            return None
 
     async def scan(self, raw: bytes, envelope: Envelope) -> Verdict:
         """Never raises."""
@@ -91,26 +107,27 @@ class Pipeline:
                 dns = self.config.dns
                 links = link_domains(message) if dns.domain_blocklists or dns.blocklists else ()
                 evidence = await checker.check(message, route, links, evidence)
-            return self._decide(reading, envelope, evidence, explain=False)
+            return self._decide(reading, envelope, evidence, explain=False).verdict
         except Exception:
             log.exception("scoring failed; the message goes on unscanned")
             return self.failed("error")
 
     def _decide(
         self, reading: Reading, envelope: Envelope, evidence: Evidence | None, explain: bool
-    ) -> Verdict:
+    ) -> Examined:
         sample = sample_from(reading, evidence, self.model.features)
+        vector = vectorise(sample)
         if sample.test_spam:
             points = max(GTUBE_SCORE, self.threshold)
             reasons = [Reason("GTUBE", points, "the standard test string for spam filters")]
         else:
-            reasons = reasons_for(self.model, sample, vectorise(sample), explain)
+            reasons = reasons_for(self.model, sample, vector, explain)
             if self.config.rules:
                 reasons += apply_rules(self.config.rules, reading.message)
             reasons += self._listed(reading, envelope, evidence, reasons)
         reasons.sort(key=lambda reason: -abs(reason.points))
         score = math.fsum(reason.points for reason in reasons)
-        return Verdict(
+        verdict = Verdict(
             score >= self.threshold,
             score,
             probability_of(score),
@@ -119,6 +136,7 @@ class Pipeline:
             evidence=evidence,
             own_id=self.config.authentication.own_id,
         )
+        return Examined(verdict, reading, sample, vector)
 
     def _listed(
         self, reading: Reading, envelope: Envelope, evidence: Evidence | None, others: list[Reason]

@@ -1,8 +1,7 @@
 """`mailsift evaluate`: measure a model on labelled mail."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -12,32 +11,25 @@ from ..mail.printable import printable
 from ..store.examples import LabelledMail
 from .common import FILE, Setup, progress, setup_options
 from .labelled import mail_options
+from .reporting import Output, report_options
 
 if TYPE_CHECKING:
-    from ..model.metrics import Metrics
+    from ..model.scored import Scored
 
 _CLASS = {False: "ham", True: "spam"}
-
-
-class _Outcome(NamedTuple):
-    name: str
-    spam: bool
-    score: float
-    verdict: bool
-    cost: float  # of getting it wrong
 
 
 @click.command()
 @setup_options
 @mail_options
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@report_options
 @click.option("--scores", type=FILE, metavar="FILE", help="Write each message's score, as TSV.")
 @click.option("--online", is_flag=True, help="Score each message, then learn from it.")
 @click.option("--from-scratch", is_flag=True, help="With --online: start with no model at all.")
 def evaluate(
     setup: Setup,
     mail: LabelledMail,
-    as_json: bool,
+    output: Output,
     scores: Path | None,
     online: bool,
     from_scratch: bool,
@@ -46,13 +38,16 @@ def evaluate(
 
     A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
     """
-    from ..model.metrics import measure
+    from ..model.scored import assess, shortfalls, slice_by
+    from ..web.evaluation import evaluation_report
+    from .scoring import scored, warn_of_unscanned
 
     if scores is not None and not scores.parent.is_dir():
         raise MailsiftError(f"cannot write {scores}: no such folder")
     if from_scratch and not online:
         raise MailsiftError("--from-scratch goes with --online")
     pipeline = setup.pipeline()
+    decision = pipeline.config.decision
     learner = None
     if online:
         from ..model.online import OnlineLearner
@@ -60,56 +55,39 @@ def evaluate(
         learner = OnlineLearner(pipeline.config, None if from_scratch else pipeline.model)
     threshold = learner.threshold if learner else pipeline.threshold
     outcomes = []
-    unscanned = 0
     with progress() as show:
         for example in mail.examples(show):
-            name, raw, spam, category = example
-            verdict = learner.judge_then_learn(example) if learner else pipeline.judge(raw)
-            unscanned += verdict.unscanned is not None
-            cost = pipeline.config.decision.cost_of_error(spam, category)
-            outcomes.append(_Outcome(name, spam, verdict.score, verdict.spam, cost))
-    metrics = measure(
-        [outcome.spam for outcome in outcomes],
-        [outcome.score for outcome in outcomes],
-        [outcome.verdict for outcome in outcomes],
-        [outcome.cost for outcome in outcomes],
-    )
+            examined = pipeline.examine(example.raw)
+            verdict = learner.judge_then_learn(example) if learner and examined else None
+            outcomes.append(scored(example, examined, verdict))
+    if not outcomes:
+        raise MailsiftError("the mail was moved away before it could be read")
     if scores is not None:
         _write_scores(scores, outcomes)
-    if unscanned:
-        click.echo(f"mailsift: {unscanned} could not be scored, and count as let through", err=True)
-    if as_json:
-        extra = {"threshold": threshold, "unscanned": unscanned}
-        click.echo(json.dumps(msgspec.structs.asdict(metrics) | extra))
-    else:
-        click.echo(describe(metrics, threshold))
-
-
-def describe(metrics: "Metrics", threshold: float) -> str:
-    """The figures as a table for people."""
-
-    def ratio(value: float | None) -> str:
-        return "undefined" if value is None else f"{value:.4f}"
-
-    rows = {
-        "Messages": f"{metrics.messages:,} ({metrics.ham:,} ham, {metrics.spam:,} spam)",
-        "Threshold": f"{threshold:.2f}",
-        "False positives": f"{metrics.false_positives:,} (ham tagged)",
-        "False negatives": f"{metrics.false_negatives:,} (spam missed)",
-        "Precision": ratio(metrics.precision),
-        "Recall": ratio(metrics.recall),
-        "F1": ratio(metrics.f1),
-        "AUC": ratio(metrics.auc),
-        "Cost": f"{metrics.cost:,.10g}",
-        "Weighted error": ratio(metrics.weighted_error),
+    result, slices = assess(outcomes, decision), slice_by(outcomes, decision)
+    data = result.as_data() | {
+        "threshold": threshold,
+        "unscanned": warn_of_unscanned(outcomes),
+        "automatic_categories": sum(one.automatic for one in outcomes),
+        "too_small": [one._asdict() for one in shortfalls(result.metrics)],
+        "slices": {
+            key: {
+                "average": slicing.average,
+                "slices": [
+                    {"value": value, "interval": interval} | msgspec.structs.asdict(metrics)
+                    for value, metrics, interval in slicing.slices
+                ],
+            }
+            for key, slicing in slices.items()
+        },
     }
-    return "\n".join(f"{name:<17}{value}" for name, value in rows.items())
+    output.emit(data, lambda: evaluation_report(outcomes, result, slices, threshold, decision))
 
 
-def _write_scores(path: Path, outcomes: list[_Outcome]) -> None:
+def _write_scores(path: Path, outcomes: "list[Scored]") -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write("path\tlabel\tscore\tverdict\n")
-        for name, spam, score, verdict, _ in outcomes:
+        for name, spam, score, verdict, *_ in outcomes:
             # "./" keeps the path, and keeps a spreadsheet from running it as a formula.
             cell = f"./{name}" if name != "-" and name.startswith(tuple("=+-@")) else name
             file.write(f"{printable(cell)}\t{_CLASS[spam]}\t{float(score)!r}\t{_CLASS[verdict]}\n")

@@ -1,13 +1,17 @@
 """`mailsift train`: fit a model to labelled mail and write it."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from ..mail.printable import printable
 from ..store.examples import LabelledMail
 from ..store.files import check_writable, write_atomically
 from .common import Setup, progress, setup_options
-from .evaluate import describe
 from .labelled import mail_options
+
+if TYPE_CHECKING:
+    from ..model.metrics import Metrics
 
 
 @click.command()
@@ -39,5 +43,26 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     costs = list(map(config.decision.cost_of_error, spam, held_out.categories))
     metrics = measure(spam, scores, [score >= threshold for score in scores], costs)
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
-    click.echo(describe(metrics, threshold))
+    click.echo(_describe(metrics, threshold))
     click.echo(f"Wrote {printable(str(config.model_path))}")
+
+
+def _describe(metrics: "Metrics", threshold: float) -> str:
+    """The figures as a table for people."""
+
+    def ratio(value: float | None) -> str:
+        return "undefined" if value is None else f"{value:.4f}"
+
+    rows = {
+        "Messages": f"{metrics.messages:,} ({metrics.ham:,} ham, {metrics.spam:,} spam)",
+        "Threshold": f"{threshold:.2f}",
+        "False positives": f"{metrics.false_positives:,} (ham tagged)",
+        "False negatives": f"{metrics.false_negatives:,} (spam missed)",
+        "Precision": ratio(metrics.precision),
+        "Recall": ratio(metrics.recall),
+        "F1": ratio(metrics.f1),
+        "AUC": ratio(metrics.auc),
+        "Cost": f"{metrics.cost:,.10g}",
+        "Weighted error": ratio(metrics.weighted_error),
+    }
+    return "\n".join(f"{name:<17}{value}" for name, value in rows.items())

@@ -51,6 +51,7 @@ class Example(NamedTuple):
     raw: bytes
     spam: bool
     category: str = ""  # lower case; priced by `decision.miss_cost`
+    columns: tuple[tuple[str, str], ...] = ()  # the index's `key=value` words; keys in lower case
 
 
 # What an entrance is handed. It answers with a verdict, and does not raise.

@@ -22,6 +22,14 @@ class Metrics(msgspec.Struct, frozen=True):
     cost: float
     weighted_error: float
 
+    @property
+    def false_positive_rate(self) -> float | None:
+        return _ratio(self.false_positives, self.ham)
+
+    @property
+    def accuracy(self) -> float | None:
+        return _ratio(self.true_positives + self.true_negatives, self.messages)
+
 
 def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None

@@ -4,15 +4,18 @@ Order matters because held-out folds are cut by it. Index files come first, in t
 order; the mail of all other sources follows, merged by the time of delivery.
 """
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from ..errors import MailsiftError
 from ..mail.values import Example
 from .index import Labelled, read_index
-from .mailbox import read_mailbox
-from .sources import Sources
+from .mailbox import _JUNK, _names, read_mailbox
+from .sources import Sources, Stored
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,11 @@ class LabelledMail:
             entries = [entry for index in self.indexes for entry in read_index(index)]
             loose = _once_each(self._loose(sources))
             entries += sorted(loose, key=lambda entry: entry.message.delivery_time())
-            for number, (message, spam, category) in enumerate(entries):
+            for number, (message, spam, category, columns) in enumerate(entries):
                 if number % 100 == 0:
                     progress(f"Reading message {number + 1:,} of {len(entries):,}")
                 if (raw := message.read()) is not None:
-                    yield Example(message.name, raw, spam, category)
+                    yield Example(message.name, raw, spam, category, columns)
 
     def _loose(self, sources: Sources) -> Iterator[Labelled]:
         for spam, names in ((False, self.ham), (True, self.spam)):
@@ -43,12 +46,33 @@ class LabelledMail:
                 found = [Labelled(message, spam) for message in sources.messages(name)]
                 if not found:
                     raise MailsiftError(f"{name}: no messages there")
-                yield from found
+                # The source may itself be the folder below Junk.
+                yield from _with_categories(found, Path(os.path.abspath(name)).parent.parent)
         for mailbox in self.mailboxes:
             found = list(read_mailbox(mailbox, sources))
             if not found:
                 raise MailsiftError(f"{mailbox}: no mail there that someone has read or sorted")
-            yield from found
+            yield from _with_categories(found, mailbox)
+
+
+def _with_categories(entries: list[Labelled], top: Path) -> Iterator[Labelled]:
+    for entry in entries:
+        yield entry._replace(category=_category(entry.message, top)) if entry.spam else entry
+
+
+def _category(message: Stored, top: Path) -> str:
+    """The name of the folder right below Junk, if it is words: Junk/2024 is no category."""
+    path = Path(os.path.relpath(message.name, top))
+    if message.in_maildir:
+        folder = path.parent.parent
+    elif message.quoted:
+        folder = path.with_name(path.name.rpartition(":")[0])
+    else:
+        folder = path.parent
+    for above, name in reversed(list(pairwise(_names(folder)))):
+        if _JUNK.fullmatch(above) and re.fullmatch(r"(?:[^\W\d]|[ -])+", name):
+            return "" if _JUNK.fullmatch(name) else name.replace(" ", "-")
+    return ""
 
 
 def _once_each(entries: Iterable[Labelled]) -> Iterable[Labelled]:

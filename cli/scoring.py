@@ -1,0 +1,40 @@
+"""Scores labelled mail for `evaluate` and `tune`, so that both price a miss alike."""
+
+import click
+
+from ..features.facets import facets
+from ..features.kinds import guess_kind
+from ..mail.values import Example, Verdict
+from ..model.scored import Scored
+from ..pipeline import Examined
+
+_OVERRULING = {"GTUBE", "SENDER_ALLOWED", "SENDER_BLOCKED"}
+_SUBJECT = 100  # characters
+
+
+def scored(example: Example, examined: Examined | None, verdict: Verdict | None = None) -> Scored:
+    """Spam without a category gets the tagger's. A `verdict` stands in for the examined one."""
+    name, _, spam, category, columns = example
+    if examined is None:
+        return Scored(name, spam, 0.0, False, category, fixed=True, unscanned=True)
+    verdict = verdict or examined.verdict
+    automatic = spam and not category
+    category = guess_kind(examined.sample) if automatic else category
+    shown = f"{category} (automatic)" if automatic else category if spam else "good mail"
+    return Scored(
+        name,
+        spam,
+        verdict.score,
+        verdict.spam,
+        category,
+        automatic,
+        fixed=any(reason.name in _OVERRULING for reason in verdict.reasons),
+        subject=examined.reading.content.subject[:_SUBJECT],
+        facets={"category": shown} | facets(examined.reading) | dict(columns),
+    )
+
+
+def warn_of_unscanned(mail: list[Scored]) -> int:
+    if count := sum(one.unscanned for one in mail):
+        click.echo(f"mailsift: {count} could not be scored, and count as let through", err=True)
+    return count

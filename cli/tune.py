@@ -1,0 +1,141 @@
+"""`mailsift tune`: find the best threshold, show what it would change, and write it if asked."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+from msgspec.structs import replace
+
+from ..errors import MailsiftError
+from ..store.examples import LabelledMail
+from .common import Setup, progress, setup_options
+from .labelled import mail_options
+from .reporting import Output, report_options
+
+if TYPE_CHECKING:
+    from ..model.scored import Scored
+    from ..model.sweep import Goal
+    from ..pipeline import Pipeline
+
+_DEFAULT_CAP = 0.001
+
+
+def _optional_mail(command: Callable[..., Any]) -> Callable[..., Any]:
+    """As `mail_options`, but `mail` is None if none is named."""
+    with_mail = mail_options(command)
+
+    @functools.wraps(with_mail)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        named = {key: options.pop(key) for key in ("ham", "spam", "index", "mailbox")}
+        if any(named.values()):
+            return with_mail(*arguments, **named, **options)
+        return command(*arguments, mail=None, **options)
+
+    return wrapper
+
+
+@click.command()
+@setup_options
+@_optional_mail
+@report_options
+@click.option(
+    "--goal",
+    type=click.Choice(["cost", "f1", "recall"], case_sensitive=False),
+    help="Least cost (the default), best F1, or most recall under --max-fpr.",
+)
+@click.option(
+    "--max-fpr",
+    metavar="SHARE",
+    help="The most good mail that may be tagged, such as 0.1%. Implies --goal recall.",
+)
+@click.option("--spam-share", metavar="SHARE", help="The share of spam in live mail, such as 40%.")
+@click.option("--write", is_flag=True, help="Save the threshold in the config file.")
+def tune(
+    setup: Setup,
+    mail: LabelledMail | None,
+    output: Output,
+    goal: "Goal | None",
+    max_fpr: str | None,
+    spam_share: str | None,
+    write: bool,
+) -> None:
+    """Find the best threshold, and show what it would change.
+
+    Give mail that the model was not trained on. With none, the model's held-out scores are used.
+    """
+    from ..model.tuning import retune
+    from ..store.config_edit import settings_file, write_settings
+    from ..web.tuning import tuning_report
+
+    if max_fpr is not None and goal not in (None, "recall"):
+        raise MailsiftError("--max-fpr goes with --goal recall")
+    goal = goal or ("cost" if max_fpr is None else "recall")
+    cap = _DEFAULT_CAP if max_fpr is None else _share("--max-fpr", max_fpr, 0, 0.5)
+    share = None if spam_share is None else _share("--spam-share", spam_share, 0.001, 0.999)
+    if write:
+        settings_file(setup.config_file)
+    pipeline = setup.pipeline()
+    decision = pipeline.config.decision
+    decision = replace(decision, spam_share=share or decision.spam_share)
+    dev, test = _dev_and_test(pipeline, mail) if mail else (_held_out(pipeline), None)
+    tuning = retune(dev, test, pipeline.threshold, decision, goal, cap)
+    written = None
+    if write:
+        changes = {"decision.threshold": tuning.threshold}
+        changes |= {"decision.spam_share": share} if share else {}
+        written = write_settings(setup.config_file, changes)
+    data = tuning.as_data() | {"written": written and str(written)}
+    output.emit(data, lambda: tuning_report(tuning, written))
+
+
+def _share(option: str, text: str, least: float, most: float) -> float:
+    """Read `0.4` or `40%`."""
+    fault = MailsiftError(
+        f"{option}: expected a share from {least:g} to {most:g}, "
+        f"or from {100 * least:g}% to {100 * most:g}%; got {text!r}"
+    )
+    try:
+        value = round(float(text.removesuffix("%")) / (100 if text.endswith("%") else 1), 12)
+    except ValueError:
+        raise fault from None
+    if not least <= value <= most:
+        raise fault
+    return value
+
+
+def _held_out(pipeline: "Pipeline") -> "list[Scored]":
+    from ..model.scored import Scored
+
+    scores, spam, categories = pipeline.model.held_out
+    if spam.all() or not spam.any():
+        raise MailsiftError("the model has no held-out scores of both classes: give it mail")
+    return [
+        Scored("", label, score, score >= pipeline.threshold, category)
+        for score, label, category in zip(scores.tolist(), spam.tolist(), categories, strict=True)
+    ]
+
+
+def _dev_and_test(pipeline: "Pipeline", mail: LabelledMail) -> "tuple[list[Scored], list[Scored]]":
+    """Nothing is trained here, so all the mail before the test part serves as dev."""
+    import numpy as np
+
+    from ..features.groups import BOUNDS, INDEX, Slots
+    from ..model.corpus import Corpus
+    from ..model.splits import split
+    from .scoring import scored, warn_of_unscanned
+
+    outcomes = []
+    phrases: list[Slots] = []  # all that it takes to tell near-duplicates
+    bounds = BOUNDS[INDEX["PHRASES"] :][:2]
+    with progress() as show:
+        for example in mail.examples(show):
+            examined = pipeline.examine(example.raw)
+            outcomes.append(scored(example, examined))
+            vector = examined.vector if examined else np.zeros(0, np.uint32)
+            phrases.append(vector[slice(*vector.searchsorted(bounds))].copy())
+    warn_of_unscanned(outcomes)
+    spam = np.array([one.spam for one in outcomes], bool)
+    parts = split(Corpus(phrases, spam, [one.category for one in outcomes]))
+    dev = np.union1d(parts.train, parts.dev)
+    return [outcomes[row] for row in dev], [outcomes[row] for row in parts.test]
