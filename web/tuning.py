@@ -45,7 +45,9 @@ def tuning_report(tuning: Tuning, written: Path | None) -> Report:
         Table(["Measure", "In force", "Best"], [[key, before[key], after[key]] for key in before]),
         *(Text(warning, "warning") for warning in _warnings(tuning)),
         Text(
-            f"Wrote {written}" if written else "Nothing was changed. --write saves the threshold."
+            f"Wrote {written}"
+            if written
+            else "The config is as it was. --write saves the threshold."
         ),
     ]
     swept = sweep(tuning.dev, tuning.decision)
