@@ -41,8 +41,8 @@ def write_settings(path: Path | None, changes: Mapping[str, object]) -> Path:
         table: Any = document
         for part in tables:
             if part not in table:
-                inline = isinstance(table, tomlkit.items.InlineTable)
-                table[part] = tomlkit.inline_table() if inline else {}
+                # Below dotted keys, a new [header] would capture the lines that follow it.
+                table[part] = {} if table is document else tomlkit.inline_table()
             table = table[part]
             if not isinstance(table, Mapping):
                 raise MailsiftError(f"cannot set {key}: {part} is not a table")

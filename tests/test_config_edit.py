@@ -4,7 +4,6 @@ import os
 
 import needs
 import pytest
-
 from mailsift.configfile import load_config
 from mailsift.errors import MailsiftError
 from mailsift.store.config_edit import write_settings
@@ -27,8 +26,8 @@ def test_only_the_value_changes(tmp_path, bom, newline):
     "text",
     [
         "",
-        "workers = 3",
-        "decision.false_positive_cost = 5\nworkers = 3\n",
+        "state_dir = 's'",
+        "decision.false_positive_cost = 5\nstate_dir = 's'\n",
         "decision = { false_positive_cost = 5 }\n",
         "[decision.miss_cost]\nadult = 3\n[dns]\nenabled = false",
         "[decision]\n[dns]\n[decision.miss_cost]\nadult = 3\n",
@@ -41,23 +40,23 @@ def test_missing_keys_are_added_however_the_table_is_spelled(tmp_path, text):
     write_settings(path, {"decision.threshold": 4.0, "decision.miss_cost.phishing": 7})
     after = load_config(path)
     assert (after.decision.threshold, after.decision.miss_cost["phishing"]) == (4.0, 7)
-    assert (after.workers, after.dns) == (before.workers, before.dns)
+    assert (after.state_dir, after.dns) == (before.state_dir, before.dns)
 
 
-@pytest.mark.parametrize("change", [{"decision.threshold": "high"}, {"workers.count": 1}])
+@pytest.mark.parametrize("change", [{"decision.threshold": "high"}, {"state_dir.count": 1}])
 def test_a_bad_change_is_refused_and_nothing_is_written(tmp_path, change):
     path = tmp_path / "mailsift.toml"
-    path.write_text("workers = 3\n")
+    path.write_text("state_dir = 's'\n")
     with pytest.raises(MailsiftError, match=next(iter(change))):
         write_settings(path, change)
-    assert path.read_text() == "workers = 3\n"
+    assert path.read_text() == "state_dir = 's'\n"
 
 
 def test_without_a_file_it_says_so(monkeypatch, tmp_path):
     monkeypatch.delenv("MAILSIFT_CONFIG", raising=False)
     monkeypatch.setattr("mailsift.configfile.SYSTEM_CONFIG", tmp_path / "none")
     with pytest.raises(MailsiftError, match="--config"):
-        write_settings(None, {"workers": 1})
+        write_settings(None, {"state_dir": "s"})
 
 
 def test_root_keeps_the_owner_in_another_users_folder(tmp_path):
@@ -67,6 +66,6 @@ def test_root_keeps_the_owner_in_another_users_folder(tmp_path):
     path.chmod(0o604)
     os.chown(path, 11, 12)
     os.chown(tmp_path, 21, 22)
-    write_settings(path, {"workers": 1})
+    write_settings(path, {"state_dir": "s"})
     found = path.stat()
     assert (found.st_uid, found.st_gid, found.st_mode & 0o777) == (11, 12, 0o604)

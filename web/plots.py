@@ -7,6 +7,7 @@ follows the light or dark scheme. The title and the legend are the page's, where
 import io
 import re
 import warnings
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -23,7 +24,7 @@ _SERIES = [f"#01020{number}" for number in range(6)]
 _VARIABLES = {_INK: "ink", _GRID: "line", _GUIDE: "muted"} | {
     colour: f"series-{number}" for number, colour in enumerate(_SERIES)
 }
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "text.parse_math": False,  # a $ in a label is a dollar
     "font.size": 10,
@@ -55,7 +56,7 @@ def as_svg(plot: Plot, name: str) -> str:
         # The browser draws the text, so a glyph that our font lacks is no loss.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         matplotlib.rcdefaults()  # a user's matplotlibrc must not change the report
-        matplotlib.rcParams.update({**_STYLE, "svg.hashsalt": name})
+        matplotlib.rcParams.update(_STYLE | {"svg.hashsalt": name})
         figure = Figure(figsize=(4.4, 3.0), layout="constrained")
         _draw(figure.add_subplot(), plot)
         file = io.StringIO()

@@ -1,0 +1,43 @@
+"""`mailsift compare`: mailsift beside the filter that has already tagged this mail."""
+
+import click
+
+from ..mail.old_verdicts import FILTERS
+from ..store.examples import LabelledMail
+from ..store.tagged import TaggedMail
+from .common import Setup, progress, setup_options
+from .labelled import mail_options
+from .reporting import Output, report_options
+
+
+@click.command()
+@setup_options
+@mail_options
+@click.option(
+    "--filter",
+    "name",
+    type=click.Choice(sorted(FILTERS), case_sensitive=False),
+    help="The old filter. Default: the one whose headers the newer mail bears.",
+)
+@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+@report_options
+def compare(
+    setup: Setup, mail: LabelledMail, name: str | None, from_scratch: bool, output: Output
+) -> None:
+    """Set mailsift beside Rspamd, SpamAssassin or bogofilter, on mail that one of them tagged.
+
+    It trains on the older mail, and counts both filters' mistakes on the newer. Your model and
+    your mail stay as they are.
+    """
+    config = setup.config()
+    with progress() as show:
+        show("Starting")
+        from ..model import comparison
+        from ..model.file import STARTER_PATH, load_model
+        from ..web.comparison import as_data, as_report
+
+        base = None if from_scratch else load_model(STARTER_PATH)
+        found = comparison.compare(
+            TaggedMail(**vars(mail)).examples(show), config, base, name, show
+        )
+    output.emit(as_data(found), lambda: as_report(found))
