@@ -111,7 +111,9 @@ def test_an_index_keeps_its_order_and_its_spelling(tmp_path):
     put(tmp_path / "my mail/z 1", SEPARATOR + two)
     put(tmp_path / "a", b"Subject: b\n")
     text = "\ufeff# mail\r\nSPAM my mail/z 1 Adult\r\n\r\n ham\ta \r\nspam my mail/z 1\r\n"
-    assert examples(indexes=(put(tmp_path / "index", text.encode()),)) == [
+    assert [
+        example[:4] for example in examples(indexes=(put(tmp_path / "index", text.encode()),))
+    ] == [
         ("my mail/z 1", two, True, "adult"),
         ("a", b"Subject: b\n", False, ""),
         ("my mail/z 1", two, True, ""),

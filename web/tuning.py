@@ -51,7 +51,8 @@ def tuning_report(tuning: Tuning, written: Path | None) -> Report:
         ),
     ]
     swept = sweep(tuning.dev, tuning.decision)
-    marks = [("in force", tuning.current), ("best", tuning.threshold)]
+    cuts = {"in force": tuning.current, "best": tuning.threshold}
+    marks = [(f"{name} {cut:g}", cut) for name, cut in cuts.items()]
     sections = [Section("Result", result)]
     if tuning.changed and not tuning.held_out:
         sections.append(Section("Verdicts that would change", [_changed(tuning)]))
@@ -101,7 +102,7 @@ def _changed(tuning: Tuning) -> Table:
         [
             one.name,
             one.subject,
-            one.facets["category"],
+            "spam: " * one.spam + one.facets["category"],
             f"{one.score:.1f}",
             "tagged" if one.verdict else "let through",
         ]
