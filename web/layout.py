@@ -5,7 +5,9 @@ import re
 from .blocks import Table
 
 # A number, perhaps with a unit or an interval after it, or a sign that there is none.
-_NUMBER = re.compile(r"(?:[-+−<>]? ?\d(?:[-+−–±\d.,%() \[\]]|to|of|ms|[kKM]B){0,50}|[-–]|n/a|)")
+_NUMBER = re.compile(
+    r"(?:[-+−<>]? ?\d(?:[-+−–±\d.,%() \[\]]|to|of|ms|[kKM]B){0,50}|[-–]|n/a|undefined|)"
+)
 
 
 def numeric_columns(table: Table) -> list[bool]:

@@ -88,18 +88,6 @@ def _label(text: str) -> str:
 def _draw(axes: Axes, plot: Plot) -> None:
     for series, colour in zip(plot.series, _stand_ins(plot), strict=True):
         _draw_series(axes, series, colour)
-    for number, (label, x) in enumerate(mark for mark in plot.marks if np.isfinite(mark[1])):
-        axes.axvline(x, color=_INK, linewidth=0.9, linestyle=":")
-        left = x > sum(axes.get_xlim()) / 2
-        axes.annotate(
-            _label(label),
-            (x, 1),
-            xycoords=("data", "axes fraction"),
-            xytext=(-4 if left else 4, -10 - 12 * number),
-            textcoords="offset points",
-            ha="right" if left else "left",
-            fontsize=9,
-        ).set_in_layout(False)
     axes.set(xlabel=_label(plot.x_label), ylabel=_label(plot.y_label))
     for axis, log, scale, values in (
         (axes.xaxis, plot.log_x, axes.set_xscale, [x for s in plot.series for x in s.x]),
@@ -111,8 +99,30 @@ def _draw(axes: Axes, plot: Plot) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
             axis.set_minor_formatter(NullFormatter())
         else:
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12) + 0.0:,.8g}"))
+    if not any(y for series in plot.series for y in series.y):
+        axes.set_ylim(-0.05, 1)  # left alone, a flat zero would stand between negative ticks
+    _draw_marks(axes, plot)
+
+
+def _draw_marks(axes: Axes, plot: Plot) -> None:
+    marks = sorted((x, label) for label, x in plot.marks if np.isfinite(x))
+    for number, (x, label) in enumerate(marks):
+        axes.axvline(x, color=_INK, linewidth=0.9, linestyle=":")
+        # A label stays inside the plot, and if it can, not between its line and the next.
+        axes.autoscale_view()
+        place, _ = (axes.transData - axes.transAxes).transform((x, 1))
+        left = place > (0.25 if number == 0 else 0.75)
+        axes.annotate(
+            _label(label),
+            (x, 1),
+            xycoords=("data", "axes fraction"),
+            xytext=(-4 if left else 4, -10 - 12 * number),
+            textcoords="offset points",
+            ha="right" if left else "left",
+            fontsize=9,
+        ).set_in_layout(False)
 
 
 def _draw_series(axes: Axes, series: Series, colour: str) -> None:

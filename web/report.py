@@ -9,7 +9,6 @@ from datetime import datetime
 from importlib.metadata import version
 
 import jinja2
-from markupsafe import Markup
 
 from ..mail.printable import printable
 from .blocks import Report, Section
@@ -32,14 +31,14 @@ def as_html(report: Report) -> str:
         runs=_runs,
         numeric_columns=numeric_columns,
         colours=colours,
-        svg=lambda plot: Markup(as_svg(plot, f"plot{next(numbers)}")),
+        svg=lambda plot: as_svg(plot, f"plot{next(numbers)}"),
         version=version("mailsift"),
         now=datetime.now().astimezone(),
     )
 
 
 def _shown(value: object) -> object:
-    return value if isinstance(value, Markup) else printable(str(value))
+    return value if hasattr(value, "__html__") else printable(str(value))
 
 
 def _runs(section: Section) -> Iterator[tuple[str, list[object]]]:
