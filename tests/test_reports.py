@@ -24,6 +24,7 @@ REPORT = Report(
             [
                 Figure(HOSTILE, HOSTILE, HOSTILE),
                 Text(HOSTILE, "warning"),
+                Text("in short", "terminal"),
                 Table([HOSTILE[:60], "Cost"], [[HOSTILE, "12,345"]] * 30, brief=2),
                 Plot(HOSTILE, HOSTILE, "$a_$", [Series(HOSTILE, [1, 2], [0, 1])], [(HOSTILE, 1)]),
                 Plot("", "", "", [Series("", [0, 1], [0, NAN], "bars")], log_x=True, log_y=True),
@@ -61,6 +62,7 @@ def test_the_terminal_form_is_short_plain_text():
     assert "[red]x[/]" in text
     assert text.count("12,345") == 2
     assert "28 more" in text
+    assert "in short" in text
 
 
 def test_json_has_no_nan_and_needs_no_report(capsys):
@@ -76,6 +78,7 @@ def test_in_chromium_mail_is_text_nothing_loads_and_a_phone_needs_no_scrolling(t
     page = as_html(REPORT)
     assert "default-src 'none'" in page
     assert "$a_$</text>" in page
+    assert "in short" not in page
     (tmp_path / "report.html").write_text(page, encoding="utf-8")
     (tmp_path / "probe.html").write_text(PROBE)
     command = [needs.program("chromium"), *BROWSER_FLAGS, f"--user-data-dir={tmp_path}/profile"]

@@ -17,7 +17,8 @@ class Figure(NamedTuple):
 
 class Text(NamedTuple):
     text: str
-    tone: Literal["plain", "conclusion", "warning"] = "plain"
+    # "terminal" is left out of the page, for text that stands in for a table too wide to print.
+    tone: Literal["plain", "conclusion", "warning", "terminal"] = "plain"
 
 
 class Table(NamedTuple):
