@@ -16,6 +16,8 @@ Address = tuple[str, int] | str  # host and port, or the path of a Unix socket
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
+LISTENERS = ("proxy", "milter", "spamd", "metrics")
+
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """One table of the file."""
@@ -57,9 +59,34 @@ class Training(Table, frozen=True):
 
 
 class Proxy(Table, frozen=True):
+    enabled: bool = True  # false if the file has no such table, but has another listener's
     listen: str = "127.0.0.1:10025"
     relay: str = "127.0.0.1:10026"
     timeout: Positive = 60.0  # seconds for each reply of the next hop
+    relay_protocol: Literal["smtp", "lmtp"] = "smtp"
+    before_queue: bool = False  # the sender is still connected, so that we may reject
+
+
+class Milter(Table, frozen=True):
+    listen: str = "127.0.0.1:11332"
+
+
+class Spamd(Table, frozen=True):
+    listen: str = "127.0.0.1:783"
+
+
+class Metrics(Table, frozen=True):
+    listen: str = "127.0.0.1:11335"
+
+
+class Log(Table, frozen=True):
+    format: Literal["plain", "json"] = "plain"
+
+
+class Actions(Table, frozen=True):
+    reject: Annotated[float, Meta(ge=-1000, le=10_000)] | None = None
+    subject_tag: Annotated[str, Meta(pattern=r"\A[ -~]{0,40}\Z")] = ""
+    shadow: bool = False
 
 
 class Dns(Table, frozen=True):
@@ -113,6 +140,7 @@ class Limits(Table, frozen=True):
 class Config(Table, frozen=True):
     state_dir: str = "state"
     model: str | None = None
+    workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # one for each core
     allow: tuple[str, ...] = ("127.0.0.0/8", "::1")
     trusted_networks: tuple[str, ...] = ()
     forwarders: tuple[str, ...] = ()
@@ -120,12 +148,26 @@ class Config(Table, frozen=True):
     features: Features = Features()
     training: Training = Training()
     proxy: Proxy = Proxy()
+    milter: Milter | None = None
+    spamd: Spamd | None = None
+    metrics: Metrics | None = None
+    log: Log = Log()
+    actions: Actions = Actions()
     dns: Dns = Dns()
     authentication: Authentication = Authentication()
     senders: Senders = Senders()
     recipients: dict[str, Senders] = field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     limits: Limits = Limits()
+
+    @property
+    def listeners(self) -> dict[str, str]:
+        """The address of each listener that is to start, by the name of its table."""
+        tables = {name: getattr(self, name) for name in LISTENERS}
+        wanted = {name: table.listen for name, table in tables.items() if table is not None}
+        return {
+            name: text for name, text in wanted.items() if name != "proxy" or self.proxy.enabled
+        }
 
     @property
     def model_path(self) -> Path:

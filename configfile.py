@@ -16,6 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from .config import (
+    LISTENERS,
     Authentication,
     Config,
     Decision,
@@ -63,6 +64,8 @@ def parse_config(data: bytes, path: Path) -> Config:
     try:
         document = tomllib.loads(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read())
         _tidy(document, Config, "")
+        if "milter" in document or "spamd" in document:
+            document.setdefault("proxy", {"enabled": False})
         config = _anchored(msgspec.convert(document, Config), path.absolute().parent)
         _check_values(config)
         return replace(config, decision=_with_lower_case_categories(config.decision))
@@ -150,12 +153,14 @@ def _anchored(config: Config, folder: Path) -> Config:
         socket_path = text.removeprefix("unix:")
         return f"unix:{path(socket_path)}" if socket_path not in (text, "") else text
 
-    proxy = config.proxy
+    tables = {name: getattr(config, name) for name in LISTENERS}
+    moved = {name: replace(t, listen=address(t.listen)) for name, t in tables.items() if t}
+    moved["proxy"] = replace(moved["proxy"], relay=address(config.proxy.relay))
     return replace(
         config,
         state_dir=path(config.state_dir),
         model=path(config.model) if config.model else None,
-        proxy=replace(proxy, listen=address(proxy.listen), relay=address(proxy.relay)),
+        **moved,
     )
 
 
@@ -185,7 +190,7 @@ def _check_values(config: Config) -> None:
         *(("recipients", parse_sender, key) for key in config.recipients),
         *((f"recipients.{key}", _check_senders, lists) for key, lists in config.recipients.items()),
         *((f"rules: {rule.name}", _check_rule, rule) for rule in config.rules),
-        ("proxy.listen", parse_address, config.proxy.listen),
+        *((f"{name}.listen", parse_address, text) for name, text in config.listeners.items()),
         ("proxy.relay", functools.partial(check_relay, config.proxy.listen), config.proxy.relay),
     )
     for key, check, value in checks:

@@ -18,7 +18,7 @@ from .explain import explain
 from .linear import Learner
 from .scorer import Model
 from .threshold import error_costs
-from .training import FOLDS, SLOPE
+from .training import FOLDS, SLOPE, cross_fit
 
 GOOD_MAIL = "good mail"  # the kind of a false positive
 
@@ -143,10 +143,7 @@ def _tallies(groups: Iterable[tuple[str, list[Mistake]]]) -> list[Tally]:
 def suspect_labels(corpus: Corpus, notes: list[Note], config: Config) -> list[Suspect]:
     """The messages whose label the rest of the mail contradicts, the surest first."""
     learner = Learner(corpus, error_costs(corpus.spam, corpus.categories, config.decision), config)
-    folds, margins = corpus.folds(FOLDS), np.zeros(len(corpus))
-    for fold in np.unique(folds):
-        line, _ = learner.fit(np.flatnonzero(folds != fold))
-        margins[folds == fold] = line.margins(corpus, np.flatnonzero(folds == fold))
+    _, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS), lambda _: None)
     slope = SLOPE[learner.kind]
     inputs = [Input(margins, slope, slope / 3, slope / 20), Input(np.ones(len(corpus)), 0.0, 1.0)]
     against = calibrate(inputs, corpus.spam).logits * np.where(corpus.spam, -1, 1)

@@ -69,7 +69,7 @@ def fit_model(
     others = _other_inputs(corpus, started, base)
 
     def fit(believed: Rows) -> tuple[Line, Curve]:
-        line, margins = _cross_fit(learner, believed, folds, progress or (lambda _: None))
+        line, margins = cross_fit(learner, believed, folds, progress or (lambda _: None))
         slope = SLOPE[learner.kind]
         own = Input(margins, slope, slope / 3, least=slope / 20)
         return line, calibrate([own, *others], corpus.spam)
@@ -96,9 +96,7 @@ def fit_model(
     return Model(stored(weights), bias, config.features, held_out, ham, spam, created)
 
 
-def _cross_fit(
-    learner: Learner, rows: Rows, folds: Rows, progress: Progress
-) -> tuple[Line, Floats]:
+def cross_fit(learner: Learner, rows: Rows, folds: Rows, progress: Progress) -> tuple[Line, Floats]:
     """The line for these rows, and every message's margin under a line that has not seen it."""
     progress("fitting")
     line, mattered = learner.fit(rows)

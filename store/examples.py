@@ -14,7 +14,7 @@ from pathlib import Path
 from ..errors import MailsiftError
 from ..mail.values import Example
 from .index import Labelled, read_index
-from .mailbox import _JUNK, _names, read_mailbox
+from .mailbox import JUNK, folder_names, read_mailbox
 from .sources import Sources, Stored
 
 
@@ -69,9 +69,9 @@ def _category(message: Stored, top: Path) -> str:
         folder = path.with_name(path.name.rpartition(":")[0])
     else:
         folder = path.parent
-    for above, name in reversed(list(pairwise(_names(folder)))):
-        if _JUNK.fullmatch(above) and re.fullmatch(r"(?:[^\W\d]|[ -])+", name):
-            return "" if _JUNK.fullmatch(name) else name.replace(" ", "-")
+    for above, name in reversed(list(pairwise(folder_names(folder)))):
+        if JUNK.fullmatch(above) and re.fullmatch(r"(?:[^\W\d]|[ -])+", name):
+            return "" if JUNK.fullmatch(name) else name.replace(" ", "-")
     return ""
 
 

@@ -13,8 +13,8 @@ from .index import Labelled
 from .sources import Sources, Stored, boxes, first_field
 
 # Folder names of the common clients. Maildirs spell non-ASCII letters in modified UTF-7
-# (RFC 3501, section 5.1.3), which `_names` decodes.
-_JUNK = re.compile(
+# (RFC 3501, section 5.1.3), which `folder_names` decodes.
+JUNK = re.compile(
     r"junk([ -]?e?-?mail)?|spam|bulk( mail)?|(courrier )?indésirables?|correo no deseado"
     r"|posta indesiderata|ongewenste e-mail|спам"
 )
@@ -35,17 +35,17 @@ def read_mailbox(root: Path, sources: Sources) -> Iterator[Labelled]:
     for box in boxes(root, hidden=True):
         if box.is_file() and box.stat().st_size == 0:  # an emptied mbox
             continue
-        names = _names(box.relative_to(root))
+        names = folder_names(box.relative_to(root))
         if any(map(_LEFT_OUT.fullmatch, names)):
             continue
-        junk = any(map(_JUNK.fullmatch, names))
+        junk = any(map(JUNK.fullmatch, names))
         inbox = _is_inbox(box, root, names)
         for message in sources.box(box):
             if _is_a_label(message, junk, inbox):
                 yield Labelled(message, junk)
 
 
-def _names(relative: Path) -> list[str]:
+def folder_names(relative: Path) -> list[str]:
     """The folder and those above it, in lower case: `.INBOX.Junk` is inbox, junk."""
     names: list[str] = []
     for part in relative.parts:
