@@ -25,6 +25,9 @@ COMMANDS = {
     "diagnose": "See the mistakes, and what would make the filter better.",
     "experiment": "Try other settings on the same mail, and name the best.",
     "compare": "Set mailsift beside the filter that tagged a mailbox.",
+    "setup": "Print the snippets that connect a mail server to this installation.",
+    "doctor": "Check the installation, and say how to mend what fails.",
+    "status": "Show the model in force, the threshold and the counts.",
 }
 
 
