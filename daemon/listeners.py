@@ -6,6 +6,7 @@ reported on the terminal, and so that processes can share them.
 
 import contextlib
 import errno
+import importlib
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -15,7 +16,13 @@ from typing import NamedTuple, Protocol
 from ..config import Config, parse_address
 from ..errors import MailsiftError
 from ..mail.values import Scan
-from ..milter.proxy import ProxyServer
+
+# The class that serves each table of the settings. Its module is imported only if it is wanted.
+ENTRANCES = {
+    "proxy": ("..milter.proxy", "ProxyServer"),
+    "milter": ("..milter.server", "MilterServer"),
+    "spamd": ("..milter.spamd", "SpamdServer"),
+}
 
 
 class Server(Protocol):
@@ -41,7 +48,11 @@ class Listener(NamedTuple):
 
 @contextlib.contextmanager
 def open_listeners(config: Config) -> Iterator[list[Listener]]:
-    wanted = [("proxy", config.proxy.listen, ProxyServer)]
+    wanted = [
+        (name, text, getattr(importlib.import_module(place[0], __package__), place[1]))
+        for name, text in config.listeners.items()
+        if (place := ENTRANCES.get(name))
+    ]
     with contextlib.ExitStack() as stack:
         listeners = []
         for name, text, server in wanted:
