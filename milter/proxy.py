@@ -6,16 +6,15 @@ is no queue. Trouble with the next hop is 451, and a failed scan lets the messag
 """
 
 import asyncio
-import ipaddress
 import logging
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 
-from ..config import Config, parse_networks
+from ..config import Config
 from ..mail.values import Envelope, Scan, Verdict
 from . import xforward
+from .access import is_allowed
 from .connection import SHUTTING_DOWN, Connection
 from .headers import tag
 from .relay import HOSTNAME, Relay, RelayError, RelayPool
@@ -94,7 +93,7 @@ class Session(Connection):
         peer = self._writer.get_extra_info("peername")
         # A Unix socket has no address; its file's permissions say who may connect.
         local = isinstance(peer, str | bytes)
-        if not local and not (peer and _is_allowed(peer[0], self._server.config().allow)):
+        if not local and not (peer and is_allowed(peer[0], self._server.config().allow)):
             log.warning("refused a connection from %s: not in `allow`", peer and peer[0])
             # Temporary, so that a slip in the settings delays mail and does not bounce it.
             self.hang_up(b"421 4.7.1 This address is not in mailsift's `allow` setting")
@@ -251,10 +250,3 @@ class Session(Connection):
         if self._transaction:
             self._transaction.relay.close()
         self._transaction, self._client = None, {}
-
-
-@lru_cache(maxsize=256)
-def _is_allowed(host: str, allow: tuple[str, ...]) -> bool:
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return any(address in network for network in parse_networks(allow))
