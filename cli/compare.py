@@ -1,10 +1,11 @@
 """`mailsift compare`: mailsift beside the filter that has already tagged this mail."""
 
+import dataclasses
+
 import click
 
 from ..mail.old_verdicts import FILTERS
 from ..store.examples import LabelledMail
-from ..store.tagged import TaggedMail
 from .common import Setup, progress, setup_options
 from .labelled import mail_options
 from .reporting import Output, report_options
@@ -38,6 +39,6 @@ def compare(
 
         base = None if from_scratch else load_model(STARTER_PATH)
         found = comparison.compare(
-            TaggedMail(**vars(mail)).examples(show), config, base, name, show
+            dataclasses.replace(mail, as_filed=True).examples(show), config, base, name, show
         )
     output.emit(as_data(found), lambda: as_report(found))

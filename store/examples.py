@@ -12,6 +12,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..errors import MailsiftError
+from ..mail.mime import Message
+from ..mail.old_verdicts import as_sent
 from ..mail.values import Example
 from .index import Labelled, read_index
 from .mailbox import JUNK, folder_names, read_mailbox
@@ -26,6 +28,8 @@ class LabelledMail:
     spam: tuple[str, ...] = ()
     indexes: tuple[Path, ...] = ()
     mailboxes: tuple[Path, ...] = ()
+    # To judge an old filter: also the mail that it filed and nobody read, and as it left it.
+    as_filed: bool = False
 
     def examples(self, progress: Callable[[str], None] = lambda _: None) -> Iterator[Example]:
         """One message at a time. A bad path is reported before the first is yielded."""
@@ -38,6 +42,8 @@ class LabelledMail:
                 if number % 100 == 0:
                     progress(f"Reading message {number + 1:,} of {len(entries):,}")
                 if (raw := message.read()) is not None:
+                    if not self.as_filed and b"x-spam-type=original" in raw:
+                        raw = as_sent(Message(raw))
                     yield Example(message.name, raw, spam, category, columns)
 
     def _loose(self, sources: Sources) -> Iterator[Labelled]:
@@ -49,7 +55,7 @@ class LabelledMail:
                 # The source may itself be the folder below Junk.
                 yield from _with_categories(found, Path(os.path.abspath(name)).parent.parent)
         for mailbox in self.mailboxes:
-            found = list(read_mailbox(mailbox, sources))
+            found = list(read_mailbox(mailbox, sources, self.as_filed))
             if not found:
                 raise MailsiftError(f"{mailbox}: no mail there that someone has read or sorted")
             yield from _with_categories(found, mailbox)

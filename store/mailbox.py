@@ -28,7 +28,7 @@ _LEFT_OUT = re.compile(
 )
 
 
-def read_mailbox(root: Path, sources: Sources) -> Iterator[Labelled]:
+def read_mailbox(root: Path, sources: Sources, as_filed: bool = False) -> Iterator[Labelled]:
     """The mail below `root`: one account or many, as Maildirs, mboxes or message files."""
     if not root.is_dir():
         raise MailsiftError(f"{root}: no such folder")
@@ -41,7 +41,7 @@ def read_mailbox(root: Path, sources: Sources) -> Iterator[Labelled]:
         junk = any(map(JUNK.fullmatch, names))
         inbox = _is_inbox(box, root, names)
         for message in sources.box(box):
-            if _is_a_label(message, junk, inbox):
+            if _is_a_label(message, junk, inbox, as_filed):
                 yield Labelled(message, junk)
 
 
@@ -68,7 +68,7 @@ def _is_inbox(box: Path, root: Path, names: list[str]) -> bool:
     return not box.name.startswith(".") and not (box.parent / "cur").is_dir()
 
 
-def _is_a_label(message: Stored, junk: bool, inbox: bool) -> bool:
+def _is_a_label(message: Stored, junk: bool, inbox: bool, as_filed: bool) -> bool:
     """Whether a person, and not a filter, answers for where this message lies."""
     header = message.header()
     if message.in_maildir:
@@ -85,7 +85,7 @@ def _is_a_label(message: Stored, junk: bool, inbox: bool) -> bool:
     if deleted or first_field(header, b"X-IMAP"):  # the latter is an mbox's own record
         return False
     verdict = first_field(header, b"X-Spam-Status").lower()
-    if read or not verdict:
+    if read or as_filed or not verdict:
         return True
     if verdict.startswith("yes"):
         return not junk and handled  # somebody took it out of Junk

@@ -126,7 +126,7 @@ def _mistakes(found: Diagnosis) -> Section | None:
     rows = list(map(_mistake_row, found.mistakes))
     # A terminal would cut the reasons out of a table, so the first few are also told in full.
     dearest = [
-        Text(f"Cost {cost}, score {score}, {kind}: {message}. Misled by: {reasons}.")
+        Text(f"Cost {cost}, score {score}, {kind}: {message}. Misled by: {reasons}.", "terminal")
         for cost, score, kind, message, reasons in rows[:_TOLD]
     ]
     return Section(
