@@ -54,10 +54,12 @@ def _tagged(raw: bytes, setup: Setup) -> bytes:
     # procmail and formail hand over the mbox "From " line, which must stay first.
     cut = envelope_length(raw)
     message = raw[cut:]
-    verdict = asyncio.run(TimedScan()(setup.pipeline(), message, Envelope()))
+    pipeline = setup.pipeline()
+    verdict = asyncio.run(TimedScan()(pipeline, message, Envelope()))
     if verdict.unscanned:
         raise MailsiftError(f"scoring failed ({verdict.unscanned})")
-    return raw[:cut] + tag(message, verdict)
+    # The message is past the queue, where refusing it would bounce it, so `reject` has no say.
+    return raw[:cut] + tag(message, verdict, actions=pipeline.config.actions)
 
 
 def _finish(message: bytes, fault: str | None = None) -> NoReturn:

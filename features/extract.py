@@ -10,6 +10,7 @@ from ..mail.evidence import Evidence
 from ..mail.mime import Message
 from ..mail.route import Route, trace
 from ..mail.stored_evidence import recorded_by_us, verified_in_front
+from ..mail.subject_tag import TAG_FIELD, forget_tag
 from ..mail.values import Envelope
 from .attachments import add_attachments
 from .body import add_body
@@ -131,7 +132,13 @@ def extract(message: Message, content: Content, route: Route, settings: Features
 def read(raw: bytes, envelope: Envelope, config: Config) -> Reading:
     message = Message(raw)
     trusted, forwarders = parse_networks(config.trusted_networks), parse_networks(config.forwarders)
+    forget_tag(message, config.actions.subject_tag.strip())
     route = trace(message, envelope, trusted, forwarders)
+    if TAG_FIELD.lower() in message.first:
+        # Believed only where no stranger can have put it, or it would hide words of the subject.
+        ours = message.fields[: route.own_fields] if route.relay else message.fields
+        forget_tag(message, dict(ours).get(TAG_FIELD.lower(), ""))
+        route = trace(message, envelope, trusted, forwarders)
     return Reading(message, read_content(message, MAX_TEXT), route)
 
 

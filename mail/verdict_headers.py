@@ -2,6 +2,8 @@
 
 import re
 
+SHADOW_PREFIX = "X-Mailsift-"
+
 # X-Spam-Prev-* is no verdict: it is where SpamAssassin saves a field that it rewrote.
 _VERDICT = re.compile(
     rb"x-(?:spam|spam[-_](?!prev-).*|bogosity|spamd-(?:result|bar)|rspamd-(?:score|action))",
@@ -20,4 +22,9 @@ def is_verdict_header(name: bytes) -> bool:
 
 def is_filter_header(name: bytes) -> bool:
     """Whether any filter left this field, so that it must not be a feature. Includes verdicts."""
-    return _FILTER.match(name.strip()) is not None
+    return _FILTER.match(name.strip()) is not None or is_shadow_header(name)
+
+
+def is_shadow_header(name: bytes) -> bool:
+    """Whether this is one of the names that our verdict has in shadow mode."""
+    return name.lower().startswith(SHADOW_PREFIX.lower().encode())

@@ -1,18 +1,22 @@
 """The verdict as header fields, and their place in a message.
 
 `tag` puts our fields on top and removes the verdicts that came with the message. Every other
-byte stays, and tagging twice gives the same result as tagging once.
+byte stays, but for a subject tag that the admin asked for, and tagging twice gives the same
+result as tagging once. In shadow mode only X-Mailsift-* fields are written or removed.
 """
 
 import re
 
+from ..config import Actions
 from ..mail.authresults import authserv_id
 from ..mail.stored_evidence import evidence_fields
+from ..mail.subject_tag import TAG_FIELD, tagged_subject
 from ..mail.values import Verdict
-from ..mail.verdict_headers import is_verdict_header
+from ..mail.verdict_headers import SHADOW_PREFIX, is_shadow_header, is_verdict_header
 
 MAX_STARS = 50
 MAX_REASONS = 5
+ONLY_TAG = Actions()
 
 # What must stay first in a file: a byte order mark and an mbox separator ("From :" is a field).
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*\n)?")
@@ -20,6 +24,7 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 # Space before the colon is obsolete, but readers accept it (RFC 5322, section 4.5).
 _FIELD_NAME = re.compile(rb"^[!-9;-~]+[ \t]*:", re.MULTILINE)
 _SUSPECT = re.compile(rb"\n(x-[!-9;-~]*|authentication-results)[ \t]*:", re.IGNORECASE)
+_SUBJECT = re.compile(rb"^subject[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _FIELD_END = re.compile(rb"\n(?![ \t])|\Z")
 _NOT_A_SYMBOL = re.compile(r"[^A-Za-z0-9_.-]")
 
@@ -31,8 +36,30 @@ def shown_scores(verdict: Verdict) -> tuple[float, float]:
     return score + 0.0, threshold + 0.0  # the sum turns -0.0 into 0.0
 
 
-def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
+def subject_tag(verdict: Verdict, actions: Actions) -> str:
+    """What goes in front of this message's subject, or nothing."""
+    return actions.subject_tag.strip() if verdict.spam and not actions.shadow else ""
+
+
+def verdict_fields(
+    verdict: Verdict, actions: Actions = ONLY_TAG, has_subject: bool = True
+) -> list[tuple[str, str]]:
     """The (name, value) pairs to add, top first. Values are ASCII, and fold with LF and a tab."""
+    fields = _usual_fields(verdict)
+    if actions.shadow:
+        return [
+            (SHADOW_PREFIX + name.rpartition("-")[2], value)
+            for name, value in fields
+            if name.startswith("X-Spam")
+        ]
+    if mark := subject_tag(verdict, actions):
+        fields.append((TAG_FIELD, mark))
+        if not has_subject:
+            fields.append(("Subject", mark))
+    return fields
+
+
+def _usual_fields(verdict: Verdict) -> list[tuple[str, str]]:
     if verdict.unscanned:
         return [("X-Spam-Status", f"No, unscanned={_symbol(verdict.unscanned)}")]
     score, threshold = shown_scores(verdict)
@@ -52,22 +79,30 @@ def verdict_fields(verdict: Verdict) -> list[tuple[str, str]]:
     return fields
 
 
-def must_go(name: bytes, value: bytes, verdict: Verdict) -> bool:
+def must_go(name: bytes, value: bytes, verdict: Verdict, actions: Actions = ONLY_TAG) -> bool:
     """Whether an incoming field is a verdict, or results that claim to be ours (RFC 8601, 5)."""
+    if actions.shadow:
+        return is_shadow_header(name)
     if name.lower() == b"authentication-results":
         return authserv_id(" ".join(value.decode("latin-1").split())) == verdict.own_id != ""
     return is_verdict_header(name)
 
 
-def tag(raw: bytes, verdict: Verdict, default_newline: bytes = b"\n") -> bytes:
+def tag(
+    raw: bytes, verdict: Verdict, default_newline: bytes = b"\n", actions: Actions = ONLY_TAG
+) -> bytes:
     """The message with this verdict and no other. Our lines end as its first line does."""
     start = _end_of(_PREAMBLE, raw)
     end = _end_of_head(raw, start)
     newline = _first_newline(raw, start) or _first_newline(raw, 0) or default_newline
-    head = _without_verdicts(raw[start:end], verdict)
+    head = _without_verdicts(raw[start:end], verdict, actions)
+    mark = subject_tag(verdict, actions)
+    if subject := _SUBJECT.search(head) if mark else None:
+        first, last = subject.end(), _end_of(_FIELD_END, head, subject.end())
+        head = head[:first] + tagged_subject(head[first:last], mark) + head[last:]
     ours = b"".join(
         f"{name}: {value}\n".encode().replace(b"\n", newline)
-        for name, value in verdict_fields(verdict)
+        for name, value in verdict_fields(verdict, actions, subject is not None)
     )
     stray = 0
     if head and not _FIELD_NAME.search(head):
@@ -101,13 +136,13 @@ def _first_newline(raw: bytes, start: int) -> bytes | None:
     return b"\r\n" if raw.endswith(b"\r", start, end) else b"\n"
 
 
-def _without_verdicts(head: bytes, verdict: Verdict) -> bytes:
+def _without_verdicts(head: bytes, verdict: Verdict, actions: Actions) -> bytes:
     kept = []
     position = 0
     # With a newline in front, a match starts at the offset that its field has in `head`.
     for field in _SUSPECT.finditer(b"\n" + head):
         end = _end_of(_FIELD_END, head, field.start())
-        if must_go(field[1], head[field.end() - 1 : end], verdict):
+        if must_go(field[1], head[field.end() - 1 : end], verdict, actions):
             kept.append(head[position : field.start()])
             position = end
     kept.append(head[position:])
