@@ -1,0 +1,178 @@
+"""SpamAssassin's spamd protocol, without I/O: bytes in, a request out, and the replies.
+
+A connection carries one request. `RequestParser` gives the same result wherever its input is
+split, and never holds more than the size limit, however well the message is compressed.
+"""
+
+import re
+import zlib
+from typing import NamedTuple
+
+from ..config import Actions
+from ..mail.values import Envelope, Verdict
+from .headers import shown_scores, tag, verdict_fields
+
+MAX_HEAD_BYTES = 8192
+SCANNING = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS")
+PONG = b"SPAMD/1.5 0 PONG\r\n"
+
+# From sysexits.h.
+EX_DATAERR = 65
+EX_UNAVAILABLE = 69
+EX_TEMPFAIL = 75
+EX_PROTOCOL = 76
+EX_NOPERM = 77
+
+_REQUEST_LINE = re.compile(rb"([A-Z_]{1,20}) SPAMC/(\d{1,3})\.(\d{1,3})\s*", re.IGNORECASE)
+_END_OF_HEAD = re.compile(rb"(?:\A|\n)\r?\n")
+_ADDRESS = re.compile(r"[^\s@<>]+@[^\s@<>]+")
+_EXIM_PREAMBLE = re.compile(
+    rb"From [^\n]*\n(?:X-Envelope-From: <([^\n]*)>\n)?X-Envelope-To: ([^\n]*)\n"
+)
+
+
+class RequestError(Exception):
+    """The request gets no verdict. The text is ours, never the client's."""
+
+    def __init__(self, code: int, text: str) -> None:
+        super().__init__(text)
+        self.reply = f"SPAMD/1.0 {code} {text}\r\n".encode()
+
+
+class Request(NamedTuple):
+    verb: str
+    version: tuple[int, int]
+    headers: dict[str, str]  # by lower-case name
+    message: bytes = b""
+
+
+class RequestParser:
+    """Reads one request. Feed it until it returns the request or raises `RequestError`."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._head = b""
+        self._request: Request | None = None
+        self._length: int | None = None  # without one, the message ends when the input does
+        self._chunks: list[bytes] = []
+        self._received = 0
+
+    @property
+    def begun(self) -> bool:
+        return bool(self._head)
+
+    def feed(self, data: bytes) -> Request | None:
+        """Empty `data` says that the client has closed its side."""
+        closed = not data
+        if self._request is None:
+            self._head += data
+            first, newline, _ = self._head[:MAX_HEAD_BYTES].partition(b"\n")
+            # spamd answers PING and SKIP from their first line, and some clients send no more.
+            if newline and (request := _read_first_line(first)).verb not in (*SCANNING, "TELL"):
+                return request
+            end = _END_OF_HEAD.search(self._head, 0, MAX_HEAD_BYTES)
+            if end is None:
+                if closed or len(self._head) >= MAX_HEAD_BYTES:
+                    raise RequestError(EX_PROTOCOL, "the request's header does not end")
+                return None
+            self._head, data = self._head[: end.start()], self._head[end.end() :]
+            self._request = request._replace(headers=_read_headers(self._head))
+            self._length = self._read_length(self._request.headers)
+        if self._length is not None:
+            data = data[: self._length - self._received]
+        self._chunks.append(data)
+        self._received += len(data)
+        self._check_size(self._received)
+        if self._received == self._length or (closed and self._length is None):
+            return self._request._replace(message=self._message(self._request.headers))
+        if closed:
+            raise RequestError(EX_PROTOCOL, "the message is shorter than its Content-length")
+        return None
+
+    def _read_length(self, headers: dict[str, str]) -> int | None:
+        text = headers.get("content-length")
+        if text is None:
+            return None
+        if not re.fullmatch(r"[0-9]{1,18}", text):
+            raise RequestError(EX_PROTOCOL, "Content-length is not a number")
+        self._check_size(int(text))
+        return int(text)
+
+    def _check_size(self, size: int) -> None:
+        if size > self._limit:
+            text = f"the message exceeds mailsift's limits.message_size of {self._limit} bytes"
+            raise RequestError(EX_DATAERR, text)
+
+    def _message(self, headers: dict[str, str]) -> bytes:
+        data = b"".join(self._chunks)
+        self._chunks.clear()
+        if "compress" not in headers:
+            return data
+        if headers["compress"].lower() != "zlib":
+            raise RequestError(EX_PROTOCOL, "the only compression is zlib")
+        inflater = zlib.decompressobj()
+        try:
+            message = inflater.decompress(data, self._limit + 1)
+        except zlib.error:
+            raise RequestError(EX_DATAERR, "the compressed message is damaged") from None
+        self._check_size(len(message))
+        if not inflater.eof:
+            raise RequestError(EX_DATAERR, "the compressed message is cut short")
+        return message
+
+
+def _read_first_line(line: bytes) -> Request:
+    match = _REQUEST_LINE.fullmatch(line)
+    if not match or (verb := match[1].decode().upper()) not in (*SCANNING, "TELL", "PING", "SKIP"):
+        raise RequestError(EX_PROTOCOL, "expected a request such as CHECK SPAMC/1.5")
+    return Request(verb, (int(match[2]), int(match[3])), {})
+
+
+def _read_headers(head: bytes) -> dict[str, str]:
+    fields = (line.partition(":") for line in head.decode(errors="replace").split("\n")[1:])
+    return {name.strip().lower(): value.strip() for name, _, value in fields}
+
+
+def open_envelope(request: Request) -> tuple[bytes, Envelope]:
+    """The message as its MTA has it, and what the request says of its envelope.
+
+    Exim writes the envelope above the message. Only in its kind of request, and only in that
+    place, are those lines believed: anywhere else the sender may have written them.
+    """
+    message, envelope = request.message, Envelope()
+    like_exim = (request.verb, request.version) == ("REPORT", (1, 2))
+    if like_exim and (preamble := _EXIM_PREAMBLE.match(message)):
+        sender, recipients = (part.decode(errors="replace") for part in preamble.groups(b""))
+        message = message[preamble.end() :]
+        envelope = Envelope(sender, tuple(recipients.split(", ")))
+    if _ADDRESS.fullmatch(user := request.headers.get("user", "")):
+        envelope = envelope._replace(recipients=(user,))
+    return message, envelope
+
+
+def reply_to(request: Request, verdict: Verdict, actions: Actions) -> bytes:
+    """The answer to one of the SCANNING verbs."""
+    rewrites = request.verb in ("PROCESS", "HEADERS")
+    body = b""
+    if rewrites:
+        body = tag(request.message, verdict, b"\n", actions)
+        if request.verb == "HEADERS" and (end := _END_OF_HEAD.search(body)):
+            body = body[: end.end()]
+    elif request.verb == "SYMBOLS":
+        body = ",".join(reason.name for reason in verdict.reasons).encode()
+        body += b"\r\n" if request.version < (1, 3) else b""
+    elif request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and verdict.spam):
+        body = _report(verdict)
+    # Exim, which says 1.2, needs the verdict directly after the status line.
+    counted = rewrites or (request.verb != "CHECK" and request.version >= (1, 3))
+    length = f"Content-length: {len(body)}\r\n" if counted else ""
+    score, threshold = shown_scores(verdict)
+    head = f"SPAMD/1.1 0 EX_OK\r\n{length}Spam: {verdict.spam} ; {score:.1f} / {threshold:.1f}"
+    return f"{head}\r\n\r\n".encode() + body
+
+
+def _report(verdict: Verdict) -> bytes:
+    """The status, then the reasons: a line each, fit for a header. Exim's snippet splits them."""
+    fields = dict(verdict_fields(verdict._replace(evidence=None)))
+    wanted = ("X-Spam-Status", "X-Spam-Reasons")
+    return "".join(f"{fields[name]}\n" for name in wanted if name in fields).encode()
