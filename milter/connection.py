@@ -76,6 +76,11 @@ class Connection(SMTP):
         if isinstance(status, str):  # aiosmtpd's own, after which it may close the connection
             self._flush()
 
+    async def push_now(self, status: bytes) -> None:
+        """A reply that must not wait for those after it."""
+        await self.push(status)
+        self._flush()
+
     def hang_up(self, last_words: bytes) -> None:
         self._output += (last_words, CRLF)
         self._flush()

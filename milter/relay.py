@@ -1,4 +1,4 @@
-"""The SMTP client that hands mail to the next hop.
+"""The SMTP or LMTP client that hands mail to the next hop.
 
 Whatever keeps us from hearing the next hop's answer is a RelayError. A connection is used again
 only after a finished transaction, so nothing of one message can leak into the next.
@@ -13,7 +13,15 @@ from typing import cast
 
 from ..config import Proxy, parse_address
 from . import xforward
-from .smtp import CRLF, ProtocolError, Reply, ReplyParser, encode_data, parse_extensions
+from .smtp import (
+    CRLF,
+    ProtocolError,
+    Reply,
+    ReplyParser,
+    encode_data,
+    parse_extensions,
+    without_size,
+)
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +47,7 @@ class Relay(asyncio.Protocol):
     def __init__(self, settings: Proxy) -> None:
         self.settings = settings
         self.extensions: dict[bytes, list[bytes]] = {}
+        self.lmtp = settings.relay_protocol == "lmtp"
         self.transactions = 0
         self._loop = asyncio.get_running_loop()
         self._parser = ReplyParser()
@@ -76,6 +85,8 @@ class Relay(asyncio.Protocol):
     async def mail(self, command: bytes, client: xforward.Attributes) -> Reply:
         """Open a transaction on behalf of this remote client."""
         self.transactions += 1
+        if b"SIZE" not in self.extensions:  # we offer it regardless, and Dovecot would say 555
+            command = without_size(command)
         lines = xforward.commands(client, self.extensions.get(b"XFORWARD", ()))
         if b"PIPELINING" in self.extensions:
             self._send([CRLF.join([*lines, command, b""])], replies=len(lines) + 1)
@@ -91,18 +102,26 @@ class Relay(asyncio.Protocol):
         self._send([line + CRLF])
         return await self._reply()
 
-    async def data(self, message: bytes) -> Reply:
-        """Send the message. A positive reply means that the next hop has taken it."""
+    async def data(self, message: bytes, recipients: int) -> Reply | None:
+        """Send the message, or return the refusal of DATA. Then `outcome` has the result."""
         reply = await self.command(b"DATA")
         if reply.code >= 400:
             self.close()  # its transaction is still open
             return reply
-        if reply.code == 354:
-            self._send(encode_data(message))
-            reply = await self._reply()
-            if reply.positive or reply.code >= 400:
-                return reply
-        raise RelayError(f"unexpected reply to DATA: {reply.text[:200]!r}")
+        if reply.code != 354:
+            raise RelayError(f"unexpected reply to DATA: {reply.text[:200]!r}")
+        self._send(encode_data(message), replies=recipients if self.lmtp else 1)
+        return None
+
+    async def outcome(self) -> Reply:
+        """The reply to the final dot: by LMTP, the next recipient's (RFC 2033, section 4.2).
+
+        A positive reply means that the next hop has taken the message.
+        """
+        reply = await self._reply()
+        if reply.positive or reply.code >= 400:
+            return reply
+        raise RelayError(f"unexpected reply to the message: {reply.text[:200]!r}")
 
     def close(self) -> None:
         """Leave. The next hop drops a transaction that has not had its final dot."""
@@ -133,14 +152,17 @@ class Relay(asyncio.Protocol):
 
     async def _greet(self) -> None:
         reply = await self._reply()
+        hint = ""
         if reply.positive:
-            reply = await self.command(b"EHLO " + HOSTNAME.encode())
+            reply = await self.command((b"LHLO " if self.lmtp else b"EHLO ") + HOSTNAME.encode())
             if reply.positive:
                 self.extensions = parse_extensions(reply)
-            elif reply.code >= 500:  # RFC 5321, section 3.2
-                reply = await self.command(b"HELO " + HOSTNAME.encode())
+            elif reply.code >= 500:
+                hint = f' (is proxy.relay_protocol = "{self.settings.relay_protocol}" right?)'
+                if not self.lmtp:  # RFC 5321, section 3.2
+                    reply = await self.command(b"HELO " + HOSTNAME.encode())
         if not reply.positive:
-            raise RelayError(f"it refused the session: {reply.text[:200]!r}")
+            raise RelayError(f"it refused the session: {reply.text[:200]!r}{hint}")
 
     def _send(self, pieces: Iterable[bytes], replies: int = 1) -> None:
         if self._error:

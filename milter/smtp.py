@@ -140,6 +140,13 @@ def parse_path(command: bytes) -> tuple[str, int]:
     return (path[1] or path[2] or b"").decode(errors="replace"), int(size[1]) if size else 0
 
 
+def without_size(command: bytes) -> bytes:
+    """A MAIL line without its SIZE parameter."""
+    path = _PATH.match(command)
+    size = path and _SIZE.search(command, path.end())
+    return command[: size.start()] + command[size.end() :] if size else command
+
+
 def parse_extensions(reply: Reply) -> dict[bytes, list[bytes]]:
     """The keywords of an EHLO reply with their parameters, in upper case."""
     lines = (line[4:].upper().split() for line in reply.text.split(CRLF)[1:])

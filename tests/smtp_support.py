@@ -25,7 +25,8 @@ class Sink(socketserver.ThreadingTCPServer):
     """A next hop that records what it gets. Like a lax MTA, it ends data at any line of one dot.
 
     `script` maps the start of a command, b"greeting" or b"." to a reply, SILENCE or HANG_UP,
-    or to a list of them to use up.
+    to an Event that holds back the usual reply, or to a list of them to use up.
+    After LHLO, b"." is answered once for each accepted recipient.
     """
 
     daemon_threads = True
@@ -47,12 +48,16 @@ class Sink(socketserver.ThreadingTCPServer):
 
 class _SinkSession(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
+    lmtp, recipients = False, 0
 
     def answer(self, event, usual):
         script = self.server.script
         reply = next((script[start] for start in script if event.startswith(start)), usual)
         if isinstance(reply, list):
             reply = reply.pop(0) if reply else usual
+        if isinstance(reply, threading.Event):
+            reply.wait()
+            reply = usual
         if reply is SILENCE:
             self.rfile.read()
         if reply in (SILENCE, HANG_UP):
@@ -67,11 +72,15 @@ class _SinkSession(socketserver.StreamRequestHandler):
             for line in self.rfile:
                 line = line.removesuffix(b"\r\n")
                 self.server.commands.append(line)
-                if line.startswith(b"EHLO"):
+                if line.startswith((b"EHLO", b"LHLO")):
+                    self.lmtp = line.startswith(b"LHLO")
                     offer = b"".join(b"250-%s\r\n" % name for name in self.server.extensions)
                     self.answer(line, b"250-sink\r\n" + offer + b"250 HELP")
                 elif line != b"DATA":
-                    self.answer(line, b"250 sink agrees")
+                    agreed = self.answer(line, b"250 sink agrees").startswith(b"250")
+                    if line.startswith(b"MAIL"):
+                        self.recipients = 0
+                    self.recipients += agreed and line.startswith(b"RCPT")
                 elif self.answer(line, b"354 go on").startswith(b"354"):
                     self.receive()
 
@@ -80,7 +89,8 @@ class _SinkSession(socketserver.StreamRequestHandler):
         for line in self.rfile:
             if line.strip(b"\r\n") == b".":
                 self.server.messages.append(b"".join(lines))
-                self.answer(b".", b"250 queued as 42")
+                for _ in range(self.recipients if self.lmtp else 1):
+                    self.answer(b".", b"250 queued as 42")
                 return
             lines.append(line.removeprefix(b"."))
 
@@ -123,8 +133,8 @@ class Client:
 class RunningProxy:
     """The proxy on uvloop in a thread, with a scan that calls any mention of pills spam."""
 
-    def __init__(self, relay, listener=None):
-        self.config = Config(proxy=Proxy(relay=relay))
+    def __init__(self, relay, listener=None, **settings):
+        self.config = Config(proxy=Proxy(relay=relay, **settings))
         self.scanned, self.clients = [], []
         self.before_verdict = None
         self.loop = uvloop.new_event_loop()

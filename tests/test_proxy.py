@@ -238,7 +238,7 @@ def test_unix_socket(sink, tmp_path):
 
 def test_bad_commands_get_a_reply_and_the_session_goes_on(proxy):
     client = proxy.connect()
-    bad = (MAIL, b"EHLO", b"LHLO x", b"STARTTLS", b"AUTH PLAIN", b"\xff", b"NOOP " + b"x" * 900_000)
+    bad = (MAIL, b"EHLO", b"BDAT 1", b"STARTTLS", b"AUTH PLAIN", b"\xff", b"NOOP " + b"x" * 900_000)
     assert codes(client, *bad) == [503, 501, 500, 500, 500, 500, 500]
     assert codes(client, b"EHLO x", MAIL, MAIL, b"RSET", RCPT) == [250, 250, 503, 250, 503]
     assert client.send(MESSAGE) == QUEUED
