@@ -1,0 +1,60 @@
+"""A spamd entrance in a thread of its own, and a plain client for it."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+
+import uvloop
+from mailsift.config import Config, Dns
+from mailsift.milter.spamd import SpamdServer
+
+OFFLINE = Config(dns=Dns(enabled=False))
+
+
+class Spamd(contextlib.AbstractContextManager):
+    """`judge` is a verdict, an exception to raise, or a scan function. `seen` has what it got."""
+
+    def __init__(self, judge, path=None):
+        self.judge, self.config, self.seen = judge, OFFLINE, []
+        self.family = socket.AF_UNIX if path else socket.AF_INET
+        sock = socket.create_server(str(path) if path else ("127.0.0.1", 0), family=self.family)
+        self.address = sock.getsockname()
+        self.server = SpamdServer(self._scan, lambda: self.config)
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self.submit(self.server.start(sock)).result()
+
+    def submit(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    async def _scan(self, raw, envelope):
+        self.seen.append((raw, envelope))
+        if isinstance(self.judge, Exception):
+            raise self.judge
+        return await self.judge(raw, envelope) if callable(self.judge) else self.judge
+
+    def connect(self):
+        client = socket.socket(self.family)
+        client.settimeout(20)
+        client.connect(self.address)
+        return client
+
+    def ask(self, request, half_close=True):
+        with self.connect() as client, client.makefile("rb") as replies:
+            client.sendall(request)
+            if half_close:
+                client.shutdown(socket.SHUT_WR)
+            return replies.read()
+
+    def __exit__(self, *_):
+        self.submit(self.server.stop()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+def request(verb, message, *headers, version="1.5"):
+    lines = [f"{verb} SPAMC/{version}", f"Content-length: {len(message)}", *headers, "", ""]
+    return "\r\n".join(lines).encode() + message
