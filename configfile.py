@@ -4,6 +4,7 @@ import difflib
 import functools
 import io
 import ipaddress
+import itertools
 import math
 import os
 import re
@@ -17,6 +18,7 @@ from msgspec.structs import replace
 
 from .config import (
     LISTENERS,
+    Address,
     Authentication,
     Config,
     Decision,
@@ -198,6 +200,11 @@ def _check_values(config: Config) -> None:
             check(value)
         except MailsiftError as error:
             raise MailsiftError(f"{key}: {error}") from None
+    for (one, first), (other, second) in itertools.combinations(config.listeners.items(), 2):
+        if same_address(parse_address(first), parse_address(second)):
+            raise MailsiftError(f"{other}.listen: {second} is taken by {one}.listen")
+    if not config.listeners.keys() - {"metrics"}:
+        raise MailsiftError("proxy.enabled: with no [milter] or [spamd], no mail could come in")
 
 
 def _check_ids(names: Authentication) -> None:
@@ -235,12 +242,17 @@ def _check_allowed(allow: tuple[str, ...]) -> None:
 
 def check_relay(listen: str, relay: str) -> None:
     """Refuse a next hop that is not an address, or is our own."""
-    ours, theirs = parse_address(listen), parse_address(relay)
-    loops = ours == theirs
-    if isinstance(ours, tuple) and isinstance(theirs, tuple):
-        if theirs[1] == 0:
-            raise MailsiftError("the next hop cannot have port 0")
-        for local in ({"localhost", "127.0.0.1", "0.0.0.0"}, {"localhost", "::1", "::"}):
-            loops |= ours[1] == theirs[1] and {ours[0].lower(), theirs[0].lower()} <= local
-    if loops:
+    theirs = parse_address(relay)
+    if isinstance(theirs, tuple) and theirs[1] == 0:
+        raise MailsiftError("the next hop cannot have port 0")
+    if same_address(parse_address(listen), theirs):
         raise MailsiftError("it is the same as proxy.listen, so mail would go round in a loop")
+
+
+def same_address(one: Address, other: Address) -> bool:
+    """Whether both lead to one socket. Port 0 is a new port each time."""
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    hosts = {one[0].lower(), other[0].lower()}
+    local = ({"localhost", "127.0.0.1", "0.0.0.0"}, {"localhost", "::1", "::"})
+    return one[1] == other[1] != 0 and (len(hosts) == 1 or any(hosts <= names for names in local))

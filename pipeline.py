@@ -6,6 +6,8 @@ evidence from what our own servers wrote at the time.
 
 import logging
 import math
+import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from .config import Config, Senders
@@ -56,11 +58,25 @@ def open_model(config: Config) -> Model:
 class Pipeline:
     """One model under one set of settings. It never changes; a reload makes another."""
 
-    def __init__(self, config: Config, model: Model, before: "Pipeline | None" = None) -> None:
-        """The DNS cache of the pipeline `before` is kept if its settings still hold."""
+    def __init__(
+        self,
+        config: Config,
+        model: Model,
+        before: "Pipeline | None" = None,
+        threshold: float | None = None,
+        on_timing: Callable[[tuple[float, float, float]], None] | None = None,
+    ) -> None:
+        """The DNS cache of the pipeline `before` is kept if its settings still hold.
+
+        `threshold` is one that was chosen already. `on_timing` hears the seconds that each
+        `scan` spent on reading, on DNS and on scoring.
+        """
         self.config = config
         self.model = model
-        self.threshold = choose_threshold(model.held_out, config.decision)
+        if threshold is None:
+            threshold = choose_threshold(model.held_out, config.decision)
+        self.threshold = threshold
+        self._on_timing = on_timing
         listed = config.recipients or config.senders != Senders()
         self._senders = SenderLists(config) if listed else None
         self._checker: Checker | None = None
@@ -101,13 +117,20 @@ class Pipeline:
     async def scan(self, raw: bytes, envelope: Envelope) -> Verdict:
         """Never raises."""
         try:
+            began = time.perf_counter()
             message, _, route = reading = read(raw, envelope, self.config)
             evidence = verified_in_front(message, route, self.config.authentication.believed_ids)
+            was_read = time.perf_counter()
             if checker := self.checker:
                 dns = self.config.dns
                 links = link_domains(message) if dns.domain_blocklists or dns.blocklists else ()
                 evidence = await checker.check(message, route, links, evidence)
-            return self._decide(reading, envelope, evidence, explain=False).verdict
+            checked = time.perf_counter()
+            verdict = self._decide(reading, envelope, evidence, explain=False).verdict
+            if self._on_timing:
+                scored = time.perf_counter()
+                self._on_timing((was_read - began, checked - was_read, scored - checked))
+            return verdict
         except Exception:
             log.exception("scoring failed; the message goes on unscanned")
             return self.failed("error")

@@ -24,7 +24,7 @@ from .common import FILE, Setup, setup_options
     help="Default: standard error; with --detach, mailsift.log in the state folder.",
 )
 def serve(setup: Setup, detach: bool, pid_file: Path | None, log_file: Path | None) -> None:
-    """Run the daemon that filters mail for Postfix.
+    """Run the daemon that filters mail for the mail server.
 
     A new model or edited settings take effect by themselves, or on SIGHUP. SIGTERM finishes
     the messages in flight and stops.

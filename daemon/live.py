@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..config import Config
+from ..config import LISTENERS, Config
 from ..configfile import (
     check_relay,
     find_config,
@@ -37,6 +37,8 @@ class Live:
         config = with_model(load_config(self._config_file), self._model_file)
         self._model_stamp: tuple[Path, Stamp] = (config.model_path, stamp(config.model_path))
         self.pipeline = Pipeline(config, open_model(config))
+        self.reloads = {"ok": 0, "failed": 0}
+        self.problems: dict[str, str] = {}  # why what is on disk is not in force
 
     def config(self) -> Config:
         return self.pipeline.config
@@ -52,13 +54,22 @@ class Live:
             name = f"the model of {model.created} ({model.ham} ham, {model.spam} spam)"
         return f"threshold {self.pipeline.threshold:.2f}, with {name}"
 
-    def reload(self, force: bool = False) -> None:
-        """Take up the files that changed, or both if forced. Blocks, so call it in a thread."""
+    def reload(self, force: bool = False) -> bool:
+        """Take up the files that changed, or both if forced, and say whether any was.
+
+        It blocks, so call it in a thread.
+        """
         before = self.pipeline
         self._reload_config(force)
         self._reload_model(force)
-        if self.pipeline is not before:
-            log.info("reloaded: %s", self.describe())
+        changed = self.pipeline is not before
+        self.reloads["ok"] += changed
+        return changed
+
+    def _refuse(self, what: str, error: Exception) -> None:
+        self.reloads["failed"] += 1
+        self.problems[what] = f"{error}; keeping the last good {what}"
+        log.error("%s", self.problems[what])
 
     def _reload_config(self, force: bool) -> None:
         path = self._config_file
@@ -72,19 +83,32 @@ class Live:
             config = self._with_running_listeners(parse_config(data, path))
             config = with_model(config, self._model_file)
             self.pipeline = Pipeline(config, self.pipeline.model, self.pipeline)
+            self.problems.pop("settings", None)
         except MailsiftError as error:
-            log.error("%s; keeping the last good settings", error)
+            self._refuse("settings", error)
 
     def _with_running_listeners(self, config: Config) -> Config:
-        listen = self.config().proxy.listen
-        if config.proxy.listen == listen:
+        """The new settings, but for those that only a restart can change."""
+        old = self.config()
+        changed = [
+            f"{name}.listen"
+            for name in LISTENERS
+            if config.listeners.get(name) != old.listeners.get(name)
+        ] + ["workers"] * (config.workers != old.workers)
+        if not changed:
+            self.problems.pop("restart", None)
             return config
-        log.warning("a new proxy.listen needs a restart; still listening on %s", listen)
+        self.problems["restart"] = f"the change of {' and '.join(changed)} needs a restart"
+        log.warning("%s", self.problems["restart"])
+        proxy = old.proxy  # one that was switched off keeps its next hop while it still runs
+        if config.proxy.enabled and proxy.enabled:
+            proxy = replace(config.proxy, listen=proxy.listen)
         try:
-            check_relay(listen, config.proxy.relay)
+            check_relay(proxy.listen, proxy.relay)
         except MailsiftError as error:
             raise MailsiftError(f"proxy.relay: until the restart {error}") from None
-        return replace(config, proxy=replace(config.proxy, listen=listen))
+        tables = {name: getattr(old, name) for name in LISTENERS} | {"proxy": proxy}
+        return replace(config, workers=old.workers, **tables)
 
     def _reload_model(self, force: bool) -> None:
         path = self.config().model_path
@@ -93,8 +117,10 @@ class Live:
             return
         self._model_stamp = now
         if self.pipeline.model.starter and not path.exists():
+            self.problems.pop("model", None)
             return
         try:
             self.pipeline = Pipeline(self.config(), load_model(path), self.pipeline)
+            self.problems.pop("model", None)
         except (MailsiftError, OSError) as error:
-            log.error("%s; keeping the last good model", error)
+            self._refuse("model", error)

@@ -1,13 +1,16 @@
 """The daemon's log: one line per event, whatever text the mail brought."""
 
+import json
 import logging
 import logging.handlers
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
+from .counts import outcome
 
 log = logging.getLogger(__name__)
 
@@ -15,14 +18,24 @@ _SYSLOG_PRIORITY = {logging.INFO: 6, logging.WARNING: 4}  # anything worse is 3,
 
 
 class _OneLine(logging.Formatter):
+    as_json = False
+
     def __init__(self, journal: bool) -> None:
         super().__init__(datefmt="%Y-%m-%dT%H:%M:%S%z")
         self._journal = journal
 
     def format(self, record: logging.LogRecord) -> str:
-        text = printable(super().format(record))
+        text = super().format(record)
+        if self.as_json:
+            stamp = self.formatTime(record, self.datefmt)
+            fields = getattr(record, "fields", None) or {"message": text}
+            text = json.dumps({"time": stamp, "level": record.levelname.lower(), **fields})
+        else:
+            text = printable(text)
         if self._journal:  # it stamps the time itself, and reads this prefix: sd-daemon(3)
             return f"<{_SYSLOG_PRIORITY.get(record.levelno, 3)}>{text}"
+        if self.as_json:
+            return text
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
         return f"{self.formatTime(record, self.datefmt)} {level}{text}"
 
@@ -40,23 +53,35 @@ def start_logging(file: Path | None) -> None:
     logging.getLogger("mailsift").setLevel(logging.INFO)
 
 
-def log_verdict(verdict: Verdict, envelope: Envelope, size: int, seconds: float) -> None:
+def set_format(name: str) -> None:
+    _OneLine.as_json = name == "json"
+
+
+def log_verdict(
+    entrance: str, verdict: Verdict, envelope: Envelope, size: int, seconds: float
+) -> None:
+    fields: dict[str, Any] = {"verdict": outcome(verdict)}
     if verdict.unscanned:
-        level, outcome = logging.WARNING, f"verdict=unscanned reason={verdict.unscanned}"
+        fields["reason"] = verdict.unscanned
     else:
-        level = logging.INFO
-        outcome = (
-            f"verdict={'spam' if verdict.spam else 'ham'} score={verdict.score:.1f}"
-            f" required={verdict.threshold:.1f}"
-            f" tests={','.join(reason.name for reason in verdict.reasons[:3])}"
-        )
-    recipient = envelope.recipients[0] if envelope.recipients else None
-    log.log(
-        level,
-        f"{outcome} queue_id={_word(envelope.queue_id)} client={_word(envelope.client_address)}"
-        f" from=<{_word(envelope.sender, '')}> to=<{_word(recipient, '')}>"
-        f" nrcpt={len(envelope.recipients)} size={size} ms={seconds * 1000:.1f}",
-    )
+        fields["score"] = round(float(verdict.score), 1)
+        fields["required"] = round(float(verdict.threshold), 1)
+        fields["tests"] = ",".join(reason.name for reason in verdict.reasons[:3])
+    texts = {
+        "queue_id": envelope.queue_id,
+        "client": envelope.client_address,
+        "from": envelope.sender,
+        "to": envelope.recipients[0] if envelope.recipients else None,
+    }
+    for key, text in texts.items():
+        if _OneLine.as_json:
+            fields[key] = text and text[:256]
+        else:
+            fields[key] = f"<{_word(text, '')}>" if key in ("from", "to") else _word(text)
+    fields |= {"nrcpt": len(envelope.recipients), "size": size, "ms": round(seconds * 1000, 1)}
+    fields["entrance"] = entrance
+    line = " ".join([f"{key}={value}" for key, value in fields.items()])
+    log.log(logging.WARNING if verdict.unscanned else logging.INFO, line, extra={"fields": fields})
 
 
 def _word(text: str | None, unknown: str = "-") -> str:

@@ -22,7 +22,7 @@ def notify(state: str) -> None:
 
 
 async def feed_watchdog() -> None:
-    """Runs on the event loop that serves mail, so that systemd restarts us if that hangs."""
+    """systemd restarts the supervisor if it hangs, and the supervisor does so for a worker."""
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     ours = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
     while ours and microseconds.isdecimal() and int(microseconds):

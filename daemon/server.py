@@ -1,31 +1,26 @@
-"""The daemon: it wires settings, model and entrances together, and lives by the signals.
+"""The daemon's start: all that happens once and may fail, up to the split into processes.
 
-`run` does what happens once and may fail at start; `serve` is one process's event loop over
-sockets that are bound already.
+supervisor ── forker ── worker, worker, ...
 """
 
 import asyncio
 import contextlib
 import gc
-import logging
+import importlib
+import os
 import signal
-import time
-from collections.abc import Callable
+import socket
 from pathlib import Path
 
-import uvloop
-
-from ..mail.values import Envelope, Verdict
 from ..store.files import make_folder
-from .deadline import TimedScan
+from .counts import Counts
 from .detach import claim_pid_file, detached, write_pid
+from .forker import Forker
 from .listeners import Listener, open_listeners
 from .live import Live
-from .logs import log_verdict, start_logging
-from .notify import feed_watchdog, notify
-from .watch import Watcher
-
-log = logging.getLogger(__name__)
+from .logs import set_format, start_logging
+from .supervisor import Supervisor
+from .worker import work
 
 
 def run(
@@ -55,62 +50,28 @@ def run(
         for descriptor in pids:
             write_pid(descriptor)
         start_logging(log_file)
-        gc.freeze()  # what is loaded by now stays, so the collector need not walk it again
-        uvloop.run(serve(live, listeners, ready))
+        set_format(live.config().log.format)
+        _warm_up(live)
+        counts = Counts(live.config().workers or len(os.sched_getaffinity(0)))
+        forker = stack.enter_context(contextlib.closing(_start_forker(listeners, counts, pids)))
+        asyncio.run(Supervisor(live, listeners, forker, counts).serve(ready))
 
 
-async def serve(live: Live, listeners: list[Listener], ready: Callable[[], None] | None) -> None:
-    timed_scan = TimedScan()
-
-    async def scan(raw: bytes, envelope: Envelope) -> Verdict:
-        began = time.perf_counter()
-        verdict = await timed_scan(live.pipeline, raw, envelope)
-        log_verdict(verdict, envelope, len(raw), time.perf_counter() - began)
-        return verdict
-
-    loop = asyncio.get_running_loop()
-    stopping = asyncio.Event()
-    with contextlib.closing(Watcher(live.files)) as watcher:
-        loop.add_signal_handler(signal.SIGHUP, watcher.force)
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stopping.set)
-        log.info("started: %s", live.describe())
-        servers = []
-        for listener in listeners:
-            address = listener.address
-            servers.append(listener.server(scan, live.config))
-            await servers[-1].start(listener.sock)
-            log.info("%s listening on %s", listener.name, address)
-        notify(f"READY=1\nSTATUS={live.describe()}")
-        if ready:
-            ready()
-        chores = [asyncio.create_task(job) for job in (feed_watchdog(), _reload(live, watcher))]
-
-        await stopping.wait()
-        notify("STOPPING=1")
-        log.info("stopping: finishing the messages in flight")
-        await asyncio.gather(*(server.stop() for server in servers))
-        for chore in chores:
-            chore.cancel()
-    log.info("stopped")
+def _warm_up(live: Live) -> None:
+    """Load what scoring loads at first use, so that the workers share one copy of it."""
+    if live.config().dns.enabled:
+        importlib.import_module("..lookups.checker", __package__)
+    live.pipeline.judge(
+        b"From: a@example.org\nContent-Type: text/html\n\nhttp://example.org/ Hello"
+    )
+    gc.freeze()  # a collector that walked these objects would make each worker copy their pages
 
 
-async def _reload(live: Live, watcher: Watcher) -> None:
-    checker = live.pipeline.checker
-    probes = asyncio.create_task(checker.maintain()) if checker else None
-    while True:
-        forced = await watcher.changed()
-        before = live.pipeline
-        try:
-            await asyncio.to_thread(live.reload, forced)
-        except Exception:  # no file, however odd, may put an end to reloading
-            log.exception("reloading failed; keeping the last good settings and model")
-        if live.pipeline is not before:
-            notify(f"STATUS={live.describe()}")
-        if live.pipeline.checker is not checker:
-            if checker and probes:
-                probes.cancel()
-                # The messages in flight still use it.
-                asyncio.get_running_loop().call_later(before.config.dns.timeout + 1, checker.close)
-            checker = live.pipeline.checker
-            probes = asyncio.create_task(checker.maintain()) if checker else None
+def _start_forker(listeners: list[Listener], counts: Counts, pid_files: list[int]) -> Forker:
+    entrances = [listener for listener in listeners if listener.server]
+    others = [listener.sock.fileno() for listener in listeners if not listener.server]
+
+    def in_worker(slot: int, channel: socket.socket) -> None:
+        work(channel, entrances, counts.row(slot))
+
+    return Forker(in_worker, [listener.sock for listener in entrances], pid_files + others)

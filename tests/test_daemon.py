@@ -42,16 +42,17 @@ class Site:
 
     def settings(self, threshold, listen="127.0.0.1:0"):
         return (
-            "dns.enabled = false\n"
+            "workers = 2\ndns.enabled = false\n"
             f'[proxy]\nlisten = "{listen}"\nrelay = "unix:{self.folder}/sink"\n'
             f"[decision]\nthreshold = {threshold}\n"
         )
 
-    def start(self, **environment):
+    def start(self, *wrapper, **environment):
         with self.log_file.open("ab") as log:
-            command = [MAILSIFT, "serve", "--config", self.config]
+            command = [*wrapper, MAILSIFT, "serve", "--config", self.config]
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | environment)
-        self.logged("listening on")
+        if not wrapper:
+            self.logged("listening on")
 
     def logged(self, text, times=1):
         eventually(lambda: self.log_file.read_text().count(text) >= times)
@@ -141,7 +142,7 @@ def test_a_model_is_taken_up_when_it_appears_and_a_bad_one_never(site):
     model = site.folder / "state/model.safetensors"
     with site.connect() as client:
         starter = site.send(client)
-        model.parent.mkdir()
+        model.parent.mkdir(exist_ok=True)
         model.write_bytes(model_bytes())
         site.logged("(20 ham, 20 spam)")
         trained = site.send(client)

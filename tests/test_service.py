@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -26,7 +27,9 @@ def analyze(*arguments):
 def test_the_unit_verifies(tmp_path):
     unit = tmp_path / "mailsift.service"
     unit.write_text(UNIT.replace("/usr/local/bin/mailsift", MAILSIFT))
-    result = analyze("verify", unit)
+    sockets = [shutil.copy(path, tmp_path) for path in SYSTEMD.glob("*.socket")]
+    assert len(sockets) == 3
+    result = analyze("verify", unit, *sockets)
     assert result.returncode == 0, result.stderr
     assert "mailsift" not in result.stderr
 

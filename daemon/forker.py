@@ -1,0 +1,99 @@
+"""The process that forks the workers.
+
+The supervisor has threads and a running event loop, and neither survives a fork. So this process
+is split off before they exist, and does nothing else. Workers share its imported code.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable
+from functools import partial
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[int, socket.socket], None]
+
+
+class Forker:
+    """Runs `work(slot, channel)` in a new process on request.
+
+    It takes the `sockets` over from the caller, and closes its copies of the `foreign` descriptors.
+    """
+
+    def __init__(self, work: Work, sockets: list[socket.socket], foreign: list[int]) -> None:
+        self.requests, theirs = _pair()
+
+        def serve() -> None:
+            self.requests.close()
+            for descriptor in foreign:
+                os.close(descriptor)
+            _fork_on_request(theirs, work, sockets)
+
+        self._pid = _fork(serve)
+        for sock in (theirs, *sockets):
+            sock.close()
+
+    def spawn(self, slot: int) -> socket.socket:
+        """Our end of the channel to a new worker. It ends when the worker does."""
+        ours, theirs = _pair()
+        with theirs:
+            socket.send_fds(self.requests, [b"%d" % slot], [theirs.fileno()])
+        ours.setblocking(False)
+        return ours
+
+    def close(self) -> None:
+        """Wait until it and all the workers have ended."""
+        self.requests.close()
+        os.waitpid(self._pid, 0)
+
+
+def _pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def _fork(job: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    status = 1
+    try:
+        job()
+        status = 0
+    except Exception:
+        log.exception("process %d failed", os.getpid())
+    finally:
+        os._exit(status)  # the parent's sockets and pid file are not ours to clean up
+
+
+def _fork_on_request(requests: socket.socket, work: Work, sockets: list[socket.socket]) -> None:
+    def as_worker(slot: int, channel: socket.socket) -> None:
+        requests.close()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        work(slot, channel)
+
+    # These may be sent to the whole group, and are the supervisor's to act on.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, lambda *_: _reap(os.WNOHANG))
+    while True:
+        slot, descriptors, _, _ = socket.recv_fds(requests, 32, 1)
+        if not descriptors:
+            break
+        with socket.socket(fileno=descriptors[0]) as channel:
+            try:
+                _fork(partial(as_worker, int(slot), channel))
+            except OSError as error:
+                log.error("cannot start a worker: %s", error.strerror)
+    for sock in sockets:
+        sock.close()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    _reap(0)
+
+
+def _reap(options: int) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, options))[0]:
+            if (code := os.waitstatus_to_exitcode(ended[1])) < 0:
+                log.error("worker %d died: %s", ended[0], signal.strsignal(-code))

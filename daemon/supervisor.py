@@ -1,0 +1,124 @@
+"""The daemon's first process. It touches no mail.
+
+It alone reads the settings and the model, and it keeps the workers, talks to systemd, and serves
+all that must exist only once: the control socket and the metrics.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable
+from datetime import datetime
+from pathlib import Path
+
+from ..errors import MailsiftError
+from ..mail.printable import printable
+from .control import Control, ModelFacts, Status, WorkerFacts
+from .counts import VERDICTS, Counts
+from .forker import Forker
+from .listeners import ENTRANCES, Listener
+from .live import Live
+from .logs import set_format
+from .notify import feed_watchdog, notify
+from .pool import Pool
+from .watch import Watcher
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(self, live: Live, listeners: list[Listener], forker: Forker, counts: Counts):
+        self._live = live
+        self._listeners = listeners
+        self._forker = forker
+        self._counts = counts
+        self._pool = Pool(forker, counts.workers)
+        self._control = Control({"status": self.status})
+        self._started = datetime.now().astimezone().isoformat(timespec="seconds")
+        self._stopping = asyncio.Event()
+        self._forker_died = False
+
+    async def serve(self, ready: Callable[[], None] | None) -> None:
+        loop = asyncio.get_running_loop()
+        with contextlib.ExitStack() as stack:
+            watcher = stack.enter_context(contextlib.closing(Watcher(self._live.files)))
+            loop.add_signal_handler(signal.SIGHUP, watcher.force)
+            for number in (signal.SIGTERM, signal.SIGINT):
+                loop.add_signal_handler(number, self._stopping.set)
+            loop.add_reader(self._forker.requests.fileno(), self._on_forker_end)
+            try:
+                await self._pool.start(self._live.pipeline)
+                log.info("started: %s; workers: %d", self._live.describe(), self._pool.size)
+                await self._open_services(stack)
+                for listener in self._listeners:
+                    log.info("%s listening on %s", listener.name, listener.address)
+                notify(f"READY=1\nSTATUS={printable(self._live.describe())}")
+                if ready:
+                    ready()
+                stack.callback(asyncio.create_task(feed_watchdog()).cancel)
+                reloading = asyncio.create_task(self._keep_reloading(watcher))
+                await self._stopping.wait()
+                reloading.cancel()
+                log.info("stopping: finishing the messages in flight")
+            finally:
+                loop.remove_reader(self._forker.requests.fileno())
+                notify("STOPPING=1")
+                await self._pool.stop()
+        if self._forker_died:
+            raise MailsiftError("the process that starts workers has died")
+        log.info("stopped")
+
+    def status(self) -> Status:
+        pipeline, totals = self._live.pipeline, self._counts.totals()
+        model, path = pipeline.model, printable(str(pipeline.config.model_path))
+        reports = sorted(self._pool.reports.items())
+        dns: dict[str, bool] = {}
+        for _, report in reports:
+            dns |= {source: up and dns.get(source, True) for source, up in report.dns.items()}
+        return Status(
+            pid=os.getpid(),
+            started=self._started,
+            model=ModelFacts(path, model.starter, model.created, model.ham, model.spam),
+            threshold=float(pipeline.threshold),
+            listeners=[(each.name, printable(each.address)) for each in self._listeners],
+            workers=[WorkerFacts(r.pid, self._counts.row(slot).messages()) for slot, r in reports],
+            worker_restarts=self._pool.restarts,
+            counts={kind: int(sum(totals[name, kind] for name in ENTRANCES)) for kind in VERDICTS},
+            reloads=dict(self._live.reloads),
+            dns=dns,
+            problems=[printable(text) for text in list(self._live.problems.values())],
+        )
+
+    async def _open_services(self, stack: contextlib.ExitStack) -> None:
+        """Start what the supervisor serves itself."""
+        stack.callback(self._control.close)
+        await self._control.listen_in(Path(self._live.config().state_dir))
+        for sock in self._sockets_of("metrics"):
+            from .metrics import MetricsServer
+
+            server = await MetricsServer(self.status, self._counts, self._live.config).start(sock)
+            stack.callback(server.close)
+
+    def _sockets_of(self, name: str) -> list[socket.socket]:
+        return [listener.sock for listener in self._listeners if listener.name == name]
+
+    def _on_forker_end(self) -> None:
+        """No worker could be replaced from now on, so stop, and let systemd start us anew."""
+        self._forker_died = True
+        self._stopping.set()
+
+    async def _keep_reloading(self, watcher: Watcher) -> None:
+        while True:
+            forced = await watcher.changed()
+            try:
+                if await asyncio.to_thread(self._live.reload, forced):
+                    await self._pool.publish(self._live.pipeline)
+                    set_format(self._live.config().log.format)
+                    await self._control.listen_in(Path(self._live.config().state_dir))
+                    log.info("reloaded: %s", self._live.describe())
+                    notify(f"STATUS={printable(self._live.describe())}")
+            except Exception:  # no file, however odd, may put an end to reloading
+                log.exception("reloading failed; keeping the last good settings and model")

@@ -1,0 +1,128 @@
+"""One worker process: an event loop that serves every entrance and scores the mail.
+
+Its channel to the supervisor brings editions, and takes a report after each of them and every
+second. When the channel ends, because the supervisor stops or has died, the worker finishes the
+messages in flight and ends too.
+"""
+
+import asyncio
+import contextlib
+import functools
+import os
+import signal
+import socket
+import time
+from typing import Any
+
+import msgspec
+import uvloop
+
+from ..mail.values import Envelope, Verdict
+from ..pipeline import Pipeline
+from .counts import Row
+from .deadline import TimedScan
+from .edition import read_edition
+from .listeners import Listener
+from .logs import log_verdict, set_format
+
+REPORT_SECONDS = 1.0
+
+
+class Report(msgspec.Struct):
+    """A worker's sign of life."""
+
+    pid: int
+    edition: int
+    dns: dict[str, bool]
+
+
+class _Loop(uvloop.Loop):
+    async def create_unix_server(self, *arguments: Any, **options: Any) -> Any:
+        # From Python 3.13 on, closing would remove the path, which others still listen on.
+        options["cleanup_socket"] = False
+        return await super().create_unix_server(*arguments, **options)
+
+
+def work(channel: socket.socket, listeners: list[Listener], row: Row) -> None:
+    with asyncio.Runner(loop_factory=_Loop) as runner:
+        runner.run(Worker(channel, row).serve(listeners))
+
+
+class Worker:
+    def __init__(self, channel: socket.socket, row: Row) -> None:
+        self._channel = channel
+        self._row = row
+        self._timed_scan = TimedScan()
+        self._stopping = asyncio.Event()
+        self._edition = 0
+        self._probes: asyncio.Task[None] | None = None
+        self._pipeline: Pipeline
+
+    async def serve(self, listeners: list[Listener]) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGTERM, self._stopping.set)
+        self._receive()
+        if self._stopping.is_set():
+            return
+        servers = []
+        for listener in listeners:
+            assert listener.server
+            scan = functools.partial(self._scan, listener.name)
+            servers.append(listener.server(scan, lambda: self._pipeline.config))
+            await servers[-1].start(listener.sock)
+        loop.add_reader(self._channel.fileno(), self._on_channel)
+        reports = asyncio.create_task(self._keep_reporting())
+        await self._stopping.wait()
+        await asyncio.gather(*(server.stop() for server in servers))
+        reports.cancel()
+
+    async def _scan(self, entrance: str, raw: bytes, envelope: Envelope) -> Verdict:
+        """Every message passes here, and so whatever keeps a record of it belongs here."""
+        began = time.perf_counter()
+        verdict = await self._timed_scan(self._pipeline, raw, envelope)
+        seconds = time.perf_counter() - began
+        self._row.message(entrance, verdict, seconds)
+        log_verdict(entrance, verdict, envelope, len(raw), seconds)
+        return verdict
+
+    def _on_channel(self) -> None:
+        self._receive()
+        self._report()
+
+    def _receive(self) -> None:
+        try:
+            number, descriptors, _, _ = socket.recv_fds(self._channel, 32, 1)
+        except ConnectionError:
+            descriptors = []
+        if not descriptors:  # or we are out of descriptors, and a replacement will do better
+            asyncio.get_running_loop().remove_reader(self._channel.fileno())
+            self._stopping.set()
+            return
+        config, model, threshold = read_edition(descriptors[0])
+        before = self._pipeline if self._edition else None
+        self._pipeline = Pipeline(config, model, before, threshold, self._row.stages)
+        self._edition = int(number)
+        set_format(config.log.format)
+        self._follow_checker(before)
+
+    def _follow_checker(self, before: Pipeline | None) -> None:
+        old, new = before.checker if before else None, self._pipeline.checker
+        if new is old:
+            return
+        if old and self._probes:
+            self._probes.cancel()
+            # The messages in flight still use it.
+            asyncio.get_running_loop().call_later(old.dns.timeout + 1, old.close)
+        self._probes = asyncio.create_task(new.maintain()) if new else None
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            self._report()
+            await asyncio.sleep(REPORT_SECONDS)
+
+    def _report(self) -> None:
+        checker = self._pipeline.checker
+        report = Report(os.getpid(), self._edition, checker.health() if checker else {})
+        # A supervisor that is busy or gone must not hold up mail.
+        with contextlib.suppress(BlockingIOError, ConnectionError):
+            self._channel.send(msgspec.json.encode(report), socket.MSG_DONTWAIT)
