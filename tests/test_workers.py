@@ -7,6 +7,7 @@ import re
 import signal
 import smtplib
 import socket
+import sys
 from pathlib import Path
 
 import needs
@@ -170,3 +171,29 @@ def test_a_socket_that_no_listener_wants_is_an_error(site):
         client.connect(str(path))
         assert site.process.wait(30) == 2
     site.logged("no listener in the settings has its name or address")
+
+
+def test_the_daemon_ends_with_an_error_if_it_can_no_longer_start_workers(site):
+    site.start()
+    pids = workers(site)
+    forker = re.search(r"PPid:\t(\d+)", Path(f"/proc/{pids[0]}/status").read_text())[1]
+    os.kill(int(forker), signal.SIGKILL)
+    assert site.process.wait(30) == 2
+    eventually(lambda: all(map(gone, pids)))
+
+
+def test_the_pause_grows_while_workers_keep_dying_and_a_hung_one_is_replaced(site):
+    site.config.write_text(site.settings(5).replace("workers = 2", "workers = 1"))
+    impatient = (
+        "import sys; from mailsift.daemon import pool; from mailsift.cli.main import main;"
+        "pool.SILENCE_SECONDS = -7; sys.argv.pop(0); main()"  # 3 s, with limits.scan_time
+    )
+    site.start(sys.executable, "-c", impatient)
+    site.logged("listening on")
+    for count, number in enumerate([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP], 1):
+        os.kill(eventually(lambda: workers(site))[0], number)
+        site.logged("starting another in", count)
+    site.logged("starting another in 0.2 s")
+    site.logged("hangs; killing it")
+    with site.connect() as client:
+        assert "required=5.0" in site.send(client)
