@@ -5,8 +5,14 @@ import email
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from mailsift.mail.values import Reason, Verdict
+from mailsift.config import Actions, Config
+from mailsift.features.extract import read, sample_of
+from mailsift.features.groups import vectorise
+from mailsift.mail.evidence import Evidence
+from mailsift.mail.mime import Message
+from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.mail.verdict_headers import is_filter_header, is_verdict_header
+from mailsift.milter.actions import rejects
 from mailsift.milter.headers import tag, verdict_fields
 
 HAM = Verdict(False, -1.26, 0.1, 5.0)
@@ -100,3 +106,52 @@ def test_saved_fields_of_other_filters_stay_but_are_no_features():
     for name in (b"X-Spam-Prev-Subject", b"X-Rspamd-Queue-Id", b"X-Virus-Scanned"):
         assert is_filter_header(name) and not is_verdict_header(name)
     assert is_filter_header(b"X-Bogosity") and not is_filter_header(b"X-Mailer")
+
+
+TAGGING = Config(actions=Actions(subject_tag="Bulk (1)"))
+
+
+@pytest.mark.parametrize(
+    ("field", "shown"),
+    [
+        (b"Subject: Re: hello\n", "Bulk (1) Re: hello"),
+        (b"SUBJECT:=?utf-8?q?h=C3=A9?=\r\n", "Bulk (1) hé"),
+        (b"Subject:\n folded\n", "Bulk (1) folded"),
+        (b"Subject: \n", "Bulk (1)"),
+        (b"", "Bulk (1)"),
+    ],
+)
+def test_the_subject_tag_goes_on_spam_once_and_is_no_feature(field, shown):
+    raw = b"Received: from a (a [192.0.2.1]) by b\nFrom: a@example.org\n" + field + b"\nHi\n"
+    marked = tag(raw, SPAM, actions=TAGGING.actions)
+    assert Message(marked).header("subject") == shown
+    assert tag(marked, SPAM, actions=TAGGING.actions) == marked
+    assert tag(raw, HAM, actions=TAGGING.actions) == tag(raw, HAM)
+    for config in (TAGGING, Config()):
+        assert features(marked, config) == features(raw, config)
+
+
+def features(raw, config):
+    return vectorise(sample_of(raw, Envelope(), config.features, config)).tolist()
+
+
+def test_a_stranger_cannot_hide_a_subject_by_calling_it_a_tag():
+    raw = b"Received: from a (a [192.0.2.1]) by b\nX-Spam-Tag: pills\nSubject: pills\n\nHi\n"
+    assert read(raw, Envelope(), Config()).content.subject == "pills"
+
+
+def test_shadow_mode_touches_nothing_but_its_own_fields():
+    actions = Actions(reject=5, subject_tag="[SPAM]", shadow=True)
+    raw = b"X-Spam-Flag: YES\nAuthentication-Results: us; none\nSubject: a\n\nHi\n"
+    verdict = SPAM._replace(own_id="us", evidence=Evidence())
+    marked = tag(b"x-mailsift-flag: NO\n" + raw, verdict, actions=actions)
+    assert marked.endswith(raw) and marked.lower().count(b"x-mailsift-flag") == 1
+    assert all(line.startswith(b"X-Mailsift-") for line in marked[: -len(raw)].splitlines())
+    assert features(marked, Config()) == features(raw, Config())
+    assert not rejects(SPAM, actions)
+
+
+def test_only_spam_that_reaches_the_limit_is_refused():
+    assert rejects(SPAM, Actions(reject=SPAM.score))
+    assert not rejects(SPAM, Actions(reject=8)) and not rejects(SPAM, Actions())
+    assert not rejects(HAM, Actions(reject=-5))
