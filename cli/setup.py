@@ -1,0 +1,60 @@
+"""`mailsift setup`: print the snippets for this installation, or write them into a folder."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from ..configfile import find_config
+from ..errors import MailsiftError
+from ..mail.printable import printable
+from .common import FILE, Setup, setup_options
+
+TARGETS = ("postfix", "exim", "dovecot", "systemd")
+
+
+@click.command()
+@setup_options
+@click.argument("target", type=click.Choice(TARGETS, case_sensitive=False))
+@click.option("--write", "folder", type=FILE, metavar="DIR", help="Save the files in this folder.")
+@click.option("--force", is_flag=True, help="With --write, replace files that differ.")
+def setup(given: Setup, target: str, folder: Path | None, force: bool) -> None:
+    """Print the snippets that connect a mail server, or systemd, to this installation.
+
+    They hold the addresses in your settings. Nothing is changed without --write.
+    """
+    from ..daemon import snippets
+
+    if force and folder is None:
+        raise MailsiftError("--force needs --write DIR")
+    config_file = find_config(given.config_file)
+    site = snippets.Installation(
+        given.config(),
+        config_file and config_file.absolute(),
+        given.model_file and given.model_file.absolute(),
+        Path(sys.argv[0]).absolute(),
+    )
+    files, notes = getattr(snippets, target)(site)
+    if folder is not None:
+        _write(files, folder, force)
+    elif len(files) == 1:
+        click.echo("".join(files.values()), nl=False)
+    else:
+        click.echo("\n".join(f"# ==> {name} <==\n{text}" for name, text in files.items()), nl=False)
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+
+
+def _write(files: dict[str, str], folder: Path, force: bool) -> None:
+    """Every file is looked at before the first is written."""
+    wanted = {folder / name: text.encode() for name, text in files.items()}
+    same = {path for path, data in wanted.items() if path.exists() and path.read_bytes() == data}
+    differing = [str(path) for path in wanted if path.exists() and path not in same]
+    if differing and not force:
+        names = ", ".join(differing)
+        raise MailsiftError(f"nothing written, as it would change {names}; --force allows that")
+    for path, data in wanted.items():
+        if path not in same:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        click.echo(f"{'unchanged' if path in same else 'wrote'} {printable(str(path))}")
