@@ -8,7 +8,7 @@ from ..config import Config, Features, parse_networks
 from ..mail.content import MAX_TEXT_BYTES, Content, read_content
 from ..mail.evidence import Evidence
 from ..mail.mime import Message
-from ..mail.route import Route, trace
+from ..mail.route import Route, as_queued, trace
 from ..mail.stored_evidence import recorded_by_us, verified_in_front
 from ..mail.subject_tag import TAG_FIELD, forget_tag
 from ..mail.values import Envelope
@@ -130,7 +130,7 @@ def extract(message: Message, content: Content, route: Route, settings: Features
 
 
 def read(raw: bytes, envelope: Envelope, config: Config) -> Reading:
-    message = Message(raw)
+    message = Message(as_queued(raw))
     trusted, forwarders = parse_networks(config.trusted_networks), parse_networks(config.forwarders)
     forget_tag(message, config.actions.subject_tag.strip())
     route = trace(message, envelope, trusted, forwarders)

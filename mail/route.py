@@ -10,7 +10,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from .mime import Message
+from .mime import MAX_HEADER_BYTES, Message
 from .received import Hop, canonical_address, host_name, parse_received
 from .values import Envelope
 
@@ -23,6 +23,7 @@ _PRIVATE = re.compile(
     r"(?:0|10|127|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01])"
     r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.|::1?$|f[cd]\w\w:|fe[89ab]\w:"
 )
+_NOT_A_FIELD = re.compile(rb"\n(?![ \t]|[!-9;-~]+[ \t]*:)")
 _LOGGED_IN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")  # RFC 3848, RFC 6531
 _FETCHED = ("pop3", "imap", "pop3s", "imaps")  # our own mail program, emptying a mailbox
 
@@ -44,6 +45,22 @@ def is_private(address: str) -> bool:
 def _within(address: str, networks: tuple[Network, ...]) -> bool:
     parsed = ipaddress.ip_address(address)
     return any(parsed in network for network in networks)
+
+
+def as_queued(raw: bytes) -> bytes:
+    """The message with its header ended at the first line that is no field, as MTAs end it.
+
+    A proxy before the queue gets the client's bytes under the MTA's Received field, and Postfix
+    mends them only afterwards. All other entrances, and the reader, get the mended message.
+    """
+    if not raw.startswith(b"Received:"):
+        return raw
+    stray = _NOT_A_FIELD.search(raw, 0, MAX_HEADER_BYTES)
+    at = stray.end() if stray else len(raw)
+    # Close to the limit, a sound field may have been cut before its colon.
+    if at == len(raw) or at > MAX_HEADER_BYTES - 1000 or raw.startswith((b"\n", b"\r\n"), at):
+        return raw
+    return b"\r\n".join((raw[:at], memoryview(raw)[at:]))
 
 
 def trace(

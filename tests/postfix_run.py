@@ -2,20 +2,22 @@
 
     postfix_run.py FOLDER
 
-Each FOLDER/NAME.eml goes to port 25 for filtered+NAME@example.test, and to the port without a
-filter for plain+NAME@example.test.
+FOLDER/plan.json has the daemon's `config`, the `ports` by route, and optionally an `xclient`
+command by message. Each FOLDER/NAME.eml goes to each port, for ROUTE+NAME@example.test.
+Refusals are written to FOLDER/refused.json.
 """
 
+import json
 import os
 import smtplib
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 POSTFIX = Path(os.environ["POSTFIX_DIR"])
-PORTS = {"filtered": 25, "plain": 2525}
 
 
 def wait_until(what, ready, seconds):
@@ -26,20 +28,32 @@ def wait_until(what, ready, seconds):
         time.sleep(0.05)
 
 
-def send(file):
+def send(plan, file):
+    """The replies that refused this message, by recipient."""
     sender, options = "sender@example.org", ["BODY=8BITMIME", "RET=HDRS", "ENVID=x"]
     if file.stem == "utf8":
         sender, options = "zoë@example.org", [*options, "SMTPUTF8"]
-    for route, port in PORTS.items():
+    elif file.stem == "bounce":
+        sender = ""
+    refused = {}
+    for route, port in plan["ports"].items():
         with smtplib.SMTP("127.0.0.1", port, "client.example.org", 60) as client:
-            recipient = f"{route}+{file.stem}@example.test"
-            client.sendmail(sender, recipient, file.read_bytes(), options, ["NOTIFY=FAILURE"])
+            if attributes := plan.get("xclient", {}).get(file.stem):
+                assert client.docmd("XCLIENT", attributes)[0] == 220
+            user = f"{route}+{file.stem}"
+            try:
+                raw = file.read_bytes()
+                client.sendmail(sender, f"{user}@example.test", raw, options, ["NOTIFY=FAILURE"])
+            except smtplib.SMTPDataError as error:
+                refused[user] = f"{error.smtp_code} {error.smtp_error.decode()}"
+    return refused
 
 
 def main():
-    files = sorted(Path(sys.argv[1]).glob("*.eml"))
+    folder = Path(sys.argv[1])
+    files, plan = sorted(folder.glob("*.eml")), json.loads((folder / "plan.json").read_text())
     config, log, inbox = POSTFIX / "mailsift.toml", POSTFIX / "mailsift.log", POSTFIX / "mail/new"
-    config.write_text("dns.enabled = false\n")
+    config.write_text(f"dns.enabled = false\n{plan['config']}")
     command = [Path(sys.executable).with_name("mailsift"), "serve", "--config", config]
     with log.open("w") as stream, subprocess.Popen(command, stderr=stream) as daemon:
         try:
@@ -47,8 +61,10 @@ def main():
             if daemon.poll():
                 sys.exit(log.read_text())
             with ThreadPoolExecutor(4) as pool:
-                list(pool.map(send, files))
-            expected = len(files) * len(PORTS)
+                refusals = pool.map(partial(send, plan), files)
+                refused = {user: reply for each in refusals for user, reply in each.items()}
+            (folder / "refused.json").write_text(json.dumps(refused))
+            expected = len(files) * len(plan["ports"]) - len(refused)
             wait_until("delivery", lambda: len(list(inbox.glob("*"))) >= expected, 60)
         finally:
             daemon.terminate()
