@@ -3,6 +3,7 @@ import tomllib
 
 import msgspec
 import pytest
+from mailsift import config
 from mailsift import configfile as settings
 from mailsift.config import Config, parse_address
 from mailsift.configfile import load_config, setting_names
@@ -104,8 +105,9 @@ def test_the_reference_lists_every_setting_with_its_default():
     page = (ROOT / "docs/settings.md").read_text()
     rows = dict(re.findall(r"^\| `([a-z_.]+)` \| (.*?) \|", page, re.MULTILINE))
     assert sorted(rows) == sorted(setting_names())
+    optional = {name: getattr(config, name.title())() for name in config.LISTENERS}
     for name, cell in rows.items():
-        default = msgspec.json.decode(msgspec.json.encode(Config()))
+        default = msgspec.json.decode(msgspec.json.encode(Config(**optional)))
         for part in name.split("."):
             default = default[part]
         written = tomllib.loads(f"x = {cell.strip('`')}")["x"] if cell.startswith("`") else None
