@@ -16,7 +16,7 @@ Address = tuple[str, int] | str  # host and port, or the path of a Unix socket
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 
-LISTENERS = ("proxy", "milter", "spamd", "metrics")
+LISTENERS = ("proxy", "milter", "spamd", "outgoing", "metrics", "web")
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -77,6 +77,25 @@ class Spamd(Table, frozen=True):
 
 class Metrics(Table, frozen=True):
     listen: str = "127.0.0.1:11335"
+
+
+class Outgoing(Table, frozen=True):
+    listen: str = "127.0.0.1:10027"
+    relay: str | None = None  # proxy.relay
+
+
+class Web(Table, frozen=True):
+    listen: str = "127.0.0.1:11334"
+    hosts: tuple[str, ...] = ()  # further names under which it is reached
+
+
+class Learning(Table, frozen=True):
+    socket: str | None = None  # a path
+    socket_group: str | None = None
+    tell: bool = False
+    honeypots: tuple[str, ...] = ()
+    correspondents: bool = True
+    journal_days: Annotated[int, Meta(ge=0, le=3650)] = 30
 
 
 class Log(Table, frozen=True):
@@ -151,6 +170,9 @@ class Config(Table, frozen=True):
     milter: Milter | None = None
     spamd: Spamd | None = None
     metrics: Metrics | None = None
+    outgoing: Outgoing | None = None
+    web: Web | None = None
+    learning: Learning = Learning()
     log: Log = Log()
     actions: Actions = Actions()
     dns: Dns = Dns()

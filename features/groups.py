@@ -56,6 +56,26 @@ INDEX = {group.name: number for number, group in enumerate(GROUPS)}
 BOUNDS = np.cumsum([0, *(1 << group.bits for group in GROUPS)], dtype=np.uint32)
 SIZE = int(BOUNDS[-1])
 
+# Groups that mostly tell which program or site sent a message are turned down: they fit the
+# training mail well, and say little about senders that it did not hold.
+GAINS = {
+    "SUBJECT": 0.6,
+    "TEXT": 1.2,
+    "WORDS": 1.2,
+    "PHRASES": 1.2,
+    "PUNCTUATION": 0.75,
+    "HTML": 0.35,
+    "HEADERS": 0.4,
+    "HEADER_ORDER": 0.33,
+    "STRUCTURE": 0.4,
+    "SENDER": 0.9,
+    "RECEIVED": 0.9,
+    "ROUTE": 1.1,
+    "SIGNAL_PAIRS": 0.7,
+    "SIGNALS": 0.18,
+}
+GROUP_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
+
 _SHIFTS = np.array([32 - group.bits for group in GROUPS], np.uint32)
 _STARTS = BOUNDS[:-1]
 _GOLDEN = np.uint32(0x9E3779B1)

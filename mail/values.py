@@ -1,7 +1,7 @@
 """The values that every layer shares."""
 
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .evidence import Evidence
 
@@ -56,3 +56,16 @@ class Example(NamedTuple):
 
 # What an entrance is handed. It answers with a verdict, and does not raise.
 Scan = Callable[[bytes, Envelope], Awaitable[Verdict]]
+
+
+class Feedback(Protocol):
+    """Where an entrance hands in what it learns. None of these raises, or holds mail up."""
+
+    async def tell(self, raw: bytes, spam: bool | None, user: str) -> bool:
+        """A user's lesson, or with None its end. Says whether it was stored."""
+
+    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
+        """Mail for the honeypots that `envelope.recipients` names."""
+
+    def sent(self, raw: bytes, envelope: Envelope) -> None:
+        """Outgoing mail of one of our users."""

@@ -15,29 +15,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from ..config import Config
-from ..features.groups import BOUNDS, GROUPS, INDEX, SIZE
+from ..features.groups import BOUNDS, GROUP_GAINS, INDEX, SIZE
 from .corpus import Corpus, Rows
 from .scorer import Floats, Weights, group_scales, group_sums
 
-# Groups that mostly tell which program or site sent a message are turned down: they fit the
-# training mail well, and say little about senders that it did not hold.
-GAINS = {
-    "SUBJECT": 0.6,
-    "TEXT": 1.2,
-    "WORDS": 1.2,
-    "PHRASES": 1.2,
-    "PUNCTUATION": 0.75,
-    "HTML": 0.35,
-    "HEADERS": 0.4,
-    "HEADER_ORDER": 0.33,
-    "STRUCTURE": 0.4,
-    "SENDER": 0.9,
-    "RECEIVED": 0.9,
-    "ROUTE": 1.1,
-    "SIGNAL_PAIRS": 0.7,
-    "SIGNALS": 0.18,
-}
-GROUP_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
 SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
 
 # Most mail lies far from the boundary and has no say in a support vector machine. A large corpus

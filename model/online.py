@@ -9,10 +9,10 @@ import numpy as np
 
 from ..config import Config
 from ..features.extract import sample_of
-from ..features.groups import BOUNDS, SIZE, Slots, vectorise
+from ..features.groups import BOUNDS, GROUP_GAINS, SIZE, Slots, vectorise
 from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Envelope, Example, Verdict
-from .linear import GROUP_GAINS, SOFTNESS, worth
+from .linear import SOFTNESS, worth
 from .scale import EVEN, GTUBE_SCORE, POINTS_PER_LOGIT, probability_of
 from .scorer import HeldOut, Model, group_scales
 from .threshold import choose_threshold

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from mailsift.config import Config
 from mailsift.features.extract import sample_of
-from mailsift.features.groups import BOUNDS, GROUPS, Slots, vectorise
+from mailsift.features.groups import BOUNDS, GAINS, GROUPS, Slots, vectorise
 from mailsift.features.signals import SIGNAL_SLOTS, SIGNALS
 from mailsift.mail.values import Envelope
 from mailsift.model.corpus import Corpus, Rows
 from mailsift.model.file import stored
-from mailsift.model.linear import GAINS, Learner, Line
+from mailsift.model.linear import Learner, Line
 from mailsift.model.scorer import HeldOut, Model
 from mailsift.model.threshold import choose_threshold
 from sources import SOURCES, choose, masked_sample

@@ -1,0 +1,209 @@
+"""What lessons do to a score at once, before any retraining. This needs numpy alone.
+
+A lesson acts in two ways. It settles mail that is much like its own, whatever the model says. And
+it nudges the weights of its features by a bounded step, which is how lessons generalise. A user's
+lessons do both for that user alone, and the admin's for everyone. For other people a user's lesson
+is one vote on much-alike mail, and one vote is worth next to nothing.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..features.groups import BOUNDS, GROUP_GAINS, INDEX, Slots
+from ..mail.values import Reason
+from .scorer import Floats, Model, group_scales
+
+SITE = ""  # the user of the admin's lessons
+
+_SETTLED = 3.0  # points past the threshold, for mail like a lesson's
+_AIM = {True: 4.0, False: 10.0}  # points past the threshold that a nudge aims at, by class
+_STEP = {True: 3.0, False: 10.0}  # the most that one nudge moves its own message
+_FIRST_VOTE, _FURTHER_VOTE, _ALL_VOTES = 0.25, 1.5, 4.0  # points
+_UNLIKE, _ALIKE = 0.35, 0.55  # likeness below which a lesson says nothing, and from which all
+_SAME_SENDER = 0.6
+_SKETCHED = {"PHRASES": 10, "SUBJECT": 2, "LINKS": 2}  # the least slots of these find candidates
+_PER_KEY, _CANDIDATES = 24, 12
+_FEW_PHRASES = 15
+
+
+class Lesson(NamedTuple):
+    user: str
+    key: str  # of the message
+    spam: bool
+    vector: Slots
+
+
+def _group(vector: Slots, name: str) -> Slots:
+    start, end = vector.searchsorted(BOUNDS[INDEX[name] : INDEX[name] + 2])
+    return vector[start:end]
+
+
+def _sketch(vector: Slots) -> list[int]:
+    return [s for name, size in _SKETCHED.items() for s in _group(vector, name)[:size].tolist()]
+
+
+def _overlap(first: Slots, second: Slots) -> float:
+    shared = len(np.intersect1d(first, second, assume_unique=True))
+    return shared / max(len(first), len(second), 1)
+
+
+def _strength(lesson: Lesson, vector: Slots) -> float:
+    """From 0 to 1, how surely this message is of the lesson's kind."""
+    # Anyone can copy the text of good mail, so a ham lesson also needs the same sender and links.
+    identities = _group(lesson.vector, "IDENTITY"), _group(vector, "IDENTITY")
+    if not lesson.spam and any(map(len, identities)) and _overlap(*identities) < _SAME_SENDER:
+        return 0.0
+    phrases = _group(lesson.vector, "PHRASES"), _group(vector, "PHRASES")
+    if min(map(len, phrases)) >= _FEW_PHRASES:
+        likeness = _overlap(*phrases)
+    else:  # all the rest must do, of which any two messages to one person share much
+        likeness = _overlap(lesson.vector, vector) - 0.3
+    return min(1.0, max(0.0, (likeness - _UNLIKE) / (_ALIKE - _UNLIKE)))
+
+
+def _values(vector: Slots) -> tuple[Floats, NDArray[np.int64]]:
+    counts = np.diff(vector.searchsorted(BOUNDS))
+    return group_scales(counts).repeat(counts), counts
+
+
+class _Nudges(NamedTuple):
+    """One user's changes to the weights, and the lessons that made them."""
+
+    lessons: Sequence[Lesson] = ()
+    slots: Slots = np.zeros(0, np.uint32)
+    points: NDArray[np.float32] = np.zeros(0, np.float32)
+    seen: NDArray[np.int16] = np.zeros((2, 0), np.int16)  # ham and spam lessons with each feature
+
+    def after(self, lessons: Sequence[Lesson], model: Model, threshold: float) -> "_Nudges":
+        """The nudges of these lessons. Work is saved if they begin with those that we have."""
+        known = len(self.lessons)
+        if [each[:3] for each in self.lessons] != [each[:3] for each in lessons[:known]]:
+            return _Nudges().after(lessons, model, threshold)
+        if known == len(lessons):
+            return self
+        slots = np.sort(np.concatenate([self.slots, *(each.vector for each in lessons[known:])]))
+        slots = slots[np.append(True, slots[1:] != slots[:-1])]
+        points, seen = np.zeros(len(slots), np.float32), np.zeros((2, len(slots)), np.int16)
+        old = slots.searchsorted(self.slots)
+        points[old], seen[:, old] = self.points, self.seen
+        for _, _, spam, vector in lessons[known:]:
+            at, (values, counts), sign = slots.searchsorted(vector), _values(vector), 2 * spam - 1
+            seen[int(spam), at] += 1
+            score = model.score(vector) + float(points[at] @ values)
+            if (step := min(_AIM[spam] - sign * (score - threshold), _STEP[spam])) > 0:
+                # Features that the model or other lessons know from the other class move less.
+                against = np.where(sign * model.weights[vector] < 0, 0.3, 1.0)
+                against /= 1 + seen[int(not spam), at]
+                direction = values * against * (GROUP_GAINS**2).repeat(counts)
+                points[at] += sign * step * direction / (direction @ values)
+        return _Nudges(lessons, slots, points, seen)
+
+    def of(self, vector: Slots) -> float:
+        at = self.slots.searchsorted(vector).clip(max=len(self.slots) - 1)
+        return float((self.points[at] * (self.slots[at] == vector)) @ _values(vector)[0])
+
+
+class Taught:
+    """The lessons in force, oldest first, under one model. A change makes another."""
+
+    def __init__(
+        self,
+        model: Model,
+        threshold: float,
+        lessons: Iterable[Lesson] = (),
+        before: "Taught | None" = None,
+    ) -> None:
+        self._model, self._threshold = model, threshold
+        self.lessons = [lesson for lesson in lessons if len(lesson.vector)]
+        self._by_user: dict[str, list[Lesson]] = defaultdict(list)
+        for lesson in self.lessons:
+            self._by_user[lesson.user].append(lesson)
+        reusable = before and before._model is model and before._threshold == threshold
+        self._earlier: dict[str, _Nudges] = {}
+        if before and reusable:
+            nudges = before._earlier | before._nudges
+            self._earlier = {user: nudges[user] for user in nudges.keys() & self._by_user}
+        self._nudges: dict[str, _Nudges] = {}
+
+    def prepare(self) -> None:
+        """Do now what the first message for each user would otherwise wait for."""
+        self._index  # noqa: B018
+        for user in self._by_user:
+            self._nudges_of(user)
+
+    def user_of(self, recipients: Sequence[str]) -> str:
+        """Whose lessons hold for a delivery: the site's, unless it is to one user who gave some."""
+        if len(recipients) != 1:
+            return SITE
+        address = recipients[0].lower()
+        local, at, domain = address.partition("@")
+        local = local.partition("+")[0]
+        # An IMAP login may be a bare name.
+        return next((u for u in (address, local + at + domain, local) if u in self._by_user), SITE)
+
+    def reasons(self, vector: Slots, score: float, recipients: Sequence[str]) -> list[Reason]:
+        """The points that the lessons add to a message which has this score without them."""
+        if not self.lessons:
+            return []
+        user = self.user_of(recipients)
+        owners = [owner for owner in dict.fromkeys((SITE, user)) if owner in self._by_user]
+        nudged = sum(self._nudges_of(owner).of(vector) for owner in owners)
+        alike = self._alike(vector, owners)
+        reasons = [
+            Reason("LESSONS", nudged, "what lessons on other mail have taught"),
+            Reason("REPORTED", _votes(alike, owners), "other users' lessons on mail like this"),
+        ]
+        # The user's own lesson goes before the admin's.
+        if owner := next((alike[owner] for owner in reversed(owners) if owner in alike), None):
+            strength, lesson = owner
+            sign = 2 * lesson.spam - 1
+            lead = sign * (score + sum(reason.points for reason in reasons) - self._threshold)
+            kind = "spam" if lesson.spam else "ham"
+            points = sign * strength * max(0.0, _SETTLED - lead)
+            reasons.append(Reason(f"LEARNED_{kind.upper()}", points, f"like a lesson in {kind}"))
+        return [reason for reason in reasons if reason.points]
+
+    def _nudges_of(self, user: str) -> _Nudges:
+        if user not in self._nudges:
+            earlier = self._earlier.pop(user, _Nudges())
+            self._nudges[user] = earlier.after(self._by_user[user], self._model, self._threshold)
+        return self._nudges[user]
+
+    @cached_property
+    def _index(self) -> dict[int, dict[str, list[int]]]:
+        """By slot and user, so that no user's lessons can crowd out another's."""
+        index: dict[int, dict[str, list[int]]] = {}
+        for number, lesson in enumerate(self.lessons):
+            for slot in _sketch(lesson.vector):
+                index.setdefault(slot, {}).setdefault(lesson.user, []).append(number)
+        return index
+
+    def _alike(self, vector: Slots, owners: list[str]) -> dict[str, tuple[float, Lesson]]:
+        """For each user who has one, the lesson most like this message; of equals the latest."""
+        own: Counter[int] = Counter()
+        others: Counter[int] = Counter()
+        for slot in _sketch(vector):
+            for user, numbers in self._index.get(slot, {}).items():
+                if user in owners:
+                    own.update(reversed(numbers[-_PER_KEY:]))
+                else:
+                    others[numbers[-1]] += 1
+        found = [*own.most_common(_CANDIDATES), *others.most_common(_CANDIDATES)]
+        best: dict[str, tuple[float, Lesson]] = {}
+        for number in sorted(number for number, shared in found if shared > 1):
+            lesson = self.lessons[number]
+            strength = _strength(lesson, vector)
+            if strength > 0 and strength >= best.get(lesson.user, (0.0,))[0]:
+                best[lesson.user] = strength, lesson
+        return best
+
+
+def _votes(alike: dict[str, tuple[float, Lesson]], owners: list[str]) -> float:
+    votes = sum(s * (2 * each.spam - 1) for user, (s, each) in alike.items() if user not in owners)
+    size = _FIRST_VOTE * min(abs(votes), 1) + _FURTHER_VOTE * max(abs(votes) - 1, 0)
+    return min(size, _ALL_VOTES) * (1 if votes > 0 else -1)

@@ -1,0 +1,47 @@
+"""How a message is named and kept in the store."""
+
+import hashlib
+import zlib
+
+import msgspec
+
+from ..mail.evidence import Evidence
+from ..mail.mime import Message
+from ..mail.values import Envelope
+
+MOST_KEPT = 256 * 1024  # bytes of a message that is kept for training
+
+_HASHED = 16 * 1024
+
+
+def message_key(message: Message) -> str:
+    """The same for a message as it arrived and as it was stored, tagged or not."""
+    start = message.root.start
+    body = message.raw[start : start + 2 * _HASHED].replace(b"\r", b"")[:_HASHED].strip()
+    fields = "\n".join(message.first.get(name, "") for name in ("message-id", "from"))
+    return hashlib.blake2b(b"%s\n%s" % (fields.encode(), body), digest_size=12).hexdigest()
+
+
+def pack(raw: bytes) -> bytes:
+    return zlib.compress(raw[:MOST_KEPT])
+
+
+def unpack(packed: bytes) -> bytes:
+    return zlib.decompress(packed)
+
+
+def as_json(value: object) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()
+
+
+def envelope_json(envelope: Envelope) -> str:
+    return msgspec.json.encode(envelope._asdict()).decode()
+
+
+def envelope_from(text: str) -> Envelope:
+    said = {k: v for k, v in msgspec.json.decode(text).items() if k in Envelope._fields}
+    return Envelope(**said | {"recipients": tuple(said.get("recipients", ()))})
+
+
+def evidence_from(text: str | None) -> Evidence | None:
+    return None if text is None else msgspec.json.decode(text, type=Evidence)
