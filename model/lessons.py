@@ -25,7 +25,7 @@ _AIM = {True: 4.0, False: 10.0}  # points past the threshold that a nudge aims a
 _STEP = {True: 3.0, False: 10.0}  # the most that one nudge moves its own message
 _FIRST_VOTE, _FURTHER_VOTE, _ALL_VOTES = 0.25, 1.5, 4.0  # points
 _UNLIKE, _ALIKE = 0.35, 0.55  # likeness below which a lesson says nothing, and from which all
-_SAME_SENDER = 0.6
+_SAME_SENDER = 0.8
 _SKETCHED = {"PHRASES": 10, "SUBJECT": 2, "LINKS": 2}  # the least slots of these find candidates
 _PER_KEY, _CANDIDATES = 24, 12
 _FEW_PHRASES = 15
@@ -52,11 +52,17 @@ def _overlap(first: Slots, second: Slots) -> float:
     return shared / max(len(first), len(second), 1)
 
 
+def _same_sender(rescued: Slots, vector: Slots) -> bool:
+    """Anyone can copy the text of good mail, but not the domains that vouched for it."""
+    identities = _group(rescued, "IDENTITY"), _group(vector, "IDENTITY")
+    if any(map(len, identities)) and _overlap(*identities) < _SAME_SENDER:
+        return False
+    return bool(np.isin(_group(rescued, "VOUCHED"), _group(vector, "VOUCHED")).all())
+
+
 def _strength(lesson: Lesson, vector: Slots) -> float:
     """From 0 to 1, how surely this message is of the lesson's kind."""
-    # Anyone can copy the text of good mail, so a ham lesson also needs the same sender and links.
-    identities = _group(lesson.vector, "IDENTITY"), _group(vector, "IDENTITY")
-    if not lesson.spam and any(map(len, identities)) and _overlap(*identities) < _SAME_SENDER:
+    if not lesson.spam and not _same_sender(lesson.vector, vector):
         return 0.0
     phrases = _group(lesson.vector, "PHRASES"), _group(vector, "PHRASES")
     if min(map(len, phrases)) >= _FEW_PHRASES:

@@ -39,8 +39,10 @@ def envelope_json(envelope: Envelope) -> str:
 
 
 def envelope_from(text: str) -> Envelope:
-    said = {k: v for k, v in msgspec.json.decode(text).items() if k in Envelope._fields}
-    return Envelope(**said | {"recipients": tuple(said.get("recipients", ()))})
+    said = msgspec.json.decode(text)
+    return msgspec.convert(
+        [said.get(*field) for field in Envelope._field_defaults.items()], Envelope
+    )
 
 
 def evidence_from(text: str | None) -> Evidence | None:
