@@ -16,6 +16,7 @@ from .smtp import parse_path
 
 VERSION = 6
 EDIT_HEADERS = 0x01 | 0x10  # add; change and delete
+REMOVE_RECIPIENTS = 0x08
 LEADING_SPACE = 1 << 20  # values keep the space after the colon, in both directions
 NO_REPLY = {
     b"L": 1 << 7,
@@ -52,6 +53,7 @@ class Mail:
     size: int = 0
     header_memory: int = 0
     too_big: bool = False  # the body was not kept
+    paths: list[bytes] = field(default_factory=list)  # the recipients as the MTA spells them
 
     @property
     def fields_lost(self) -> bool:
@@ -73,6 +75,7 @@ class Dialogue:
         self._address: str | None = None
         self._name: str | None = None
         self._helo: str | None = None
+        self.may_remove_recipients = False
         self.in_message = False
         self.over = False
 
@@ -109,6 +112,7 @@ class Dialogue:
             case b"R":
                 if len(self._mail.recipients) < MAX_RECIPIENTS:
                     self._mail.recipients.append(_path(b"RCPT TO:", data))
+                    self._mail.paths.append(strings(data)[0][:_MAX_WORD])
             case b"E":
                 self._add_body(data)  # Sendmail's library allows a last chunk here
                 return self._end_message()
@@ -131,7 +135,9 @@ class Dialogue:
         if version < 2 or ~actions & EDIT_HEADERS:
             raise ProtocolError("the MTA does not let us edit headers; set its milter version to 6")
         self._flags = offered & (LEADING_SPACE | sum(NO_REPLY.values()))
-        return encode(b"O", _OPTIONS.pack(min(version, VERSION), EDIT_HEADERS, self._flags))
+        self.may_remove_recipients = bool(actions & REMOVE_RECIPIENTS)
+        wanted = actions & (EDIT_HEADERS | REMOVE_RECIPIENTS)
+        return encode(b"O", _OPTIONS.pack(min(version, VERSION), wanted, self._flags))
 
     def _connect(self, data: bytes) -> None:
         self._end_message()

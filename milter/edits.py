@@ -13,12 +13,19 @@ from .dialogue import CONTINUE
 from .headers import must_go, subject_tag, verdict_fields
 from .packets import encode
 
+DISCARD = encode(b"d")  # the client hears that the message was accepted
+
 _INDEX = struct.Struct("!I")
 
 
 def refusal(reply: bytes) -> bytes:
     """Has the MTA give this SMTP reply. It reads the text as a format, so % is doubled."""
     return encode(b"y", reply.replace(b"%", b"%%") + b"\0")
+
+
+def removals(paths: list[bytes]) -> bytes:
+    """Has the MTA drop these recipients, spelled as it gave them."""
+    return b"".join(encode(b"-", path + b"\0") for path in dict.fromkeys(paths))
 
 
 def answer(

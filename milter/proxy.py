@@ -6,20 +6,26 @@ is no queue. Trouble with the next hop is 451, and a failed scan lets the messag
 
 Either side may speak either protocol. A client that said LHLO gets one reply to its message for
 each accepted recipient, whatever happens (RFC 2033, section 4.2).
+
+Honeypots are accepted here, and the next hop never hears of them. Outgoing mail has a server of
+its own, which scans nothing and changes nothing.
 """
 
 import asyncio
 import logging
 import socket
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ..config import Config
-from ..mail.values import Envelope, Scan, Verdict
+from msgspec.structs import replace
+
+from ..config import Config, Proxy
+from ..mail.values import Envelope, Feedback, Scan
 from . import xforward
-from .access import is_allowed
 from .actions import REJECT_REPLY, rejects
 from .connection import SHUTTING_DOWN, Connection
+from .entrance import Entrance
 from .headers import tag
 from .relay import HOSTNAME, Relay, RelayError, RelayPool
 from .smtp import CRLF, Reply, parse_path
@@ -35,16 +41,16 @@ OK = b"250 2.0.0 Ok"
 NEED_MAIL = b"503 5.5.1 Send MAIL first"
 IN_TRANSACTION = b"503 5.5.1 A mail transaction is in progress"
 NEXT_HOP_FAILED = b"451 4.4.1 mailsift cannot reach the next hop, try again later"
+ACCEPTED = Reply(250, OK)
 REJECTED = Reply(int(REJECT_REPLY[:3]), REJECT_REPLY)
 TOO_BIG = b"552 5.3.4 Message exceeds mailsift's limits.message_size of %d bytes"
 
 
-class ProxyServer:
-    """Serves one listening socket. `config` returns the settings in force."""
-
-    def __init__(self, scan: Scan, config: Callable[[], Config]) -> None:
-        self.scan = scan
-        self.config = config
+class ProxyServer(Entrance):
+    def __init__(
+        self, scan: Scan, config: Callable[[], Config], feedback: Feedback | None = None
+    ) -> None:
+        super().__init__(scan, config, feedback)
         self.relays = RelayPool()
         self.sessions: set[Session] = set()
         self.stopping = False
@@ -53,7 +59,7 @@ class ProxyServer:
     async def start(self, sock: socket.socket) -> None:
         loop = asyncio.get_running_loop()
         listen = loop.create_unix_server if sock.family == socket.AF_UNIX else loop.create_server
-        self._listener = await listen(lambda: Session(self), sock=sock, backlog=socket.SOMAXCONN)
+        self._listener = await listen(self._session, sock=sock, backlog=socket.SOMAXCONN)
 
     async def stop(self) -> None:
         """Stop accepting, finish the messages in flight, and tell idle clients 421."""
@@ -66,6 +72,28 @@ class ProxyServer:
             await asyncio.wait([session.task for session in self.sessions])
         self.relays.close()
 
+    def next_hop(self) -> Proxy:
+        return self.config().proxy
+
+    def _session(self) -> "Session":
+        return Session(self)
+
+
+class OutgoingServer(ProxyServer):
+    """Relays our users' mail as it is, and notes whom they wrote to."""
+
+    def next_hop(self) -> Proxy:
+        config = self.config()
+        if config.outgoing and config.outgoing.relay:
+            return replace(config.proxy, relay=config.outgoing.relay, relay_protocol="smtp")
+        return config.proxy
+
+    def is_honeypot(self, recipient: str) -> bool:
+        return False
+
+    def _session(self) -> "Session":
+        return OutgoingSession(self)
+
 
 @dataclass
 class Transaction:
@@ -73,9 +101,13 @@ class Transaction:
 
     relay: Relay
     sender: str
-    recipients: list[str] = field(default_factory=list)
+    recipients: list[str] = field(default_factory=list)  # that the next hop has accepted
+    real: list[str] = field(default_factory=list)
+    honeypots: list[str] = field(default_factory=list)  # among `recipients` only in shadow mode
+    # The replies to the message that the client has yet to get: whether each is ours to give.
+    owed: deque[bool] = field(default_factory=deque)
+    caught: bool = False  # the honeypots have their copy
     broken: bool = False  # the next hop is gone: the rest of it is deferred
-    owed: int = 1  # replies to the message that the client has yet to get
 
 
 class Session(Connection):
@@ -100,9 +132,7 @@ class Session(Connection):
 
     async def _handle_client(self) -> None:
         peer = self._writer.get_extra_info("peername")
-        # A Unix socket has no address; its file's permissions say who may connect.
-        local = isinstance(peer, str | bytes)
-        if not local and not (peer and is_allowed(peer[0], self._server.config().allow)):
+        if not self._server.admits(peer):
             log.warning("refused a connection from %s: not in `allow`", peer and peer[0])
             # Temporary, so that a slip in the settings delays mail and does not bounce it.
             self.hang_up(b"421 4.7.1 This address is not in mailsift's `allow` setting")
@@ -132,7 +162,7 @@ class Session(Connection):
     async def _offer_extensions(self) -> None:
         config = self._server.config()
         try:
-            onward = await self._server.relays.extensions(config.proxy)
+            onward = await self._server.relays.extensions(self._server.next_hop())
         except RelayError as error:
             # Offer everything: a client bounces mail that needs a missing extension.
             self._failure, onward = error, {name: [] for name in CARRIED}
@@ -170,26 +200,34 @@ class Session(Connection):
             failure, self._failure = self._failure, None
             raise failure
         else:
-            relay, reply = await self._server.relays.begin(config.proxy, self.command, self._client)
+            next_hop = self._server.next_hop()
+            relay, reply = await self._server.relays.begin(next_hop, self.command, self._client)
             if reply.positive:
                 self._transaction = Transaction(relay, sender)
             await self._pass_back(reply)
 
     async def smtp_RCPT(self, arg: str | None) -> None:
-        transaction = self._transaction
+        transaction, address = self._transaction, parse_path(self.command)[0]
+        honeypot = self._server.is_honeypot(address)
         if transaction is None:
             await self.push(NEED_MAIL)
         elif transaction.broken:
             await self.push(NEXT_HOP_FAILED)
-        elif len(transaction.recipients) >= MAX_RECIPIENTS:
+        elif len(transaction.owed) >= MAX_RECIPIENTS:
             await self.push(b"452 4.5.3 Too many recipients")
+        elif honeypot and not self._server.config().actions.shadow:
+            transaction.honeypots.append(address)
+            transaction.owed.append(True)
+            await self.push(b"250 2.1.5 Ok")
         elif transaction.recipients and transaction.relay.lmtp and not self._lmtp:
             # One SMTP reply cannot tell of mixed results: it would lose mail or double it.
             await self.push(b"452 4.5.3 One recipient at a time, or use LMTP")
         else:
             reply = await transaction.relay.command(self.command)
             if reply.positive:
-                transaction.recipients.append(parse_path(self.command)[0])
+                transaction.recipients.append(address)
+                (transaction.honeypots if honeypot else transaction.real).append(address)
+                transaction.owed.append(False)
             await self._pass_back(reply)
 
     async def smtp_DATA(self, arg: str | None) -> None:
@@ -198,12 +236,12 @@ class Session(Connection):
             await self.push(NEED_MAIL)
         elif transaction.broken:
             await self.push(NEXT_HOP_FAILED)
-        elif not transaction.recipients:
+        elif not transaction.owed:
             await self.push(b"%d 5.5.1 No valid recipients" % (503 if self._lmtp else 554))
         else:
             await self.push(b"354 End data with <CR><LF>.<CR><LF>")
-            if self._lmtp:
-                transaction.owed = len(transaction.recipients)
+            if not self._lmtp:
+                transaction.owed = deque([False])
             try:
                 await self._carry_message(transaction)
             except Exception as error:  # noqa: BLE001 (logged there; aiosmtpd would reply once)
@@ -225,7 +263,7 @@ class Session(Connection):
             self._transaction.relay.close()
         if not isinstance(error, RelayError):
             return await super().handle_exception(error)
-        log.warning("mail deferred: next hop %s: %s", self._server.config().proxy.relay, error)
+        log.warning("mail deferred: next hop %s: %s", self._server.next_hop().relay, error)
         return NEXT_HOP_FAILED.decode()
 
     async def _hello(self, hostname: str | None, lmtp: bool = False) -> bool:
@@ -237,22 +275,37 @@ class Session(Connection):
         return True
 
     async def _carry_message(self, transaction: Transaction) -> None:
-        config = self._server.config()
-        message = await self.read_message(config.limits.message_size)
-        if message is None:
-            await self._answer_rest(transaction, _too_big(config.limits.message_size))
-            return
-        envelope = xforward.envelope(self._client, transaction.sender, transaction.recipients)
-        verdict = await self._scan(message, envelope)
-        if rejects(verdict, config.actions) and self._may_reject(config, envelope):
-            # The next hop has not had DATA, and forgets the transaction when we leave.
-            await self._answer_rest(transaction, REJECTED)
-            return
-        message = tag(message, verdict, CRLF, config.actions)
+        limit = self._server.config().limits.message_size
+        message = await self.read_message(limit)
+        reply = _too_big(limit) if message is None else await self._deliver(transaction, message)
+        await self._answer_rest(transaction, reply)
+
+    async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:
+        """Do what is due with the message, and return the reply for those who still wait."""
+        server, config = self._server, self._server.config()
+        addressed = transaction.real or transaction.honeypots
+        envelope = xforward.envelope(self._client, transaction.sender, addressed)
+        verdict = await server.judge(message, envelope)
+        trapped = envelope._replace(recipients=tuple(transaction.honeypots))
+        if self._lmtp:  # a honeypot has a reply of its own, whatever becomes of the others
+            await server.trap(message, trapped, verdict)
+            transaction.caught = True
+        # Unless it is sent DATA, the next hop forgets the transaction when we leave.
+        if not transaction.recipients:
+            reply = ACCEPTED
+        elif rejects(verdict, config.actions) and self._may_reject(config, envelope):
+            reply = REJECTED
+        else:
+            reply = await self._pass_on(transaction, tag(message, verdict, CRLF, config.actions))
+        if not transaction.caught and reply.code // 100 != 4:  # deferred mail will come again
+            await server.trap(message, trapped, verdict)
+        return reply
+
+    async def _pass_on(self, transaction: Transaction, message: bytes) -> Reply:
         refusal = await transaction.relay.data(message, len(transaction.recipients))
         reply = refusal or await self._outcomes(transaction)
         _log_refusal(transaction, reply)
-        await self._answer_rest(transaction, reply)
+        return reply
 
     def _may_reject(self, config: Config, envelope: Envelope) -> bool:
         """Once mail is queued, a refusal becomes a bounce to a sender who may be forged."""
@@ -267,9 +320,12 @@ class Session(Connection):
         """Pass on an LMTP next hop's replies up to its last, and return the one that is left."""
         relay = transaction.relay
         reply = await relay.outcome()
-        while relay.lmtp and transaction.owed > 1 and reply.code != 421:
+        for _ in range(len(transaction.recipients) - 1 if relay.lmtp else 0):
+            if reply.code == 421:
+                break
             _log_refusal(transaction, reply)
-            transaction.owed -= 1
+            while transaction.owed.popleft():
+                await self.push(OK)
             # At once: a client that gives up on a slow mailbox must know who has the message.
             await self.push_now(reply.text)
             reply = await relay.outcome()
@@ -280,16 +336,11 @@ class Session(Connection):
 
     async def _answer_rest(self, transaction: Transaction, reply: Reply) -> None:
         """Give this reply to all who still wait for one."""
-        for _ in range(transaction.owed - 1):
-            await self.push(reply.text)
-        await self._pass_back(reply)
-
-    async def _scan(self, message: bytes, envelope: Envelope) -> Verdict:
-        try:
-            return await self._server.scan(message, envelope)
-        except Exception:
-            log.exception("the scan failed, so the message goes on unscanned")
-            return Verdict.failed("error", own_id=self._server.config().authentication.own_id)
+        settled = transaction.caught and reply.code != 421
+        *others, last = (ACCEPTED if ours and settled else reply for ours in transaction.owed)
+        for other in others:
+            await self.push(other.text)
+        await self._pass_back(last)
 
     async def _pass_back(self, reply: Reply) -> None:
         if reply.code == 421:  # promises that the connection closes (RFC 5321, section 3.8)
@@ -301,6 +352,15 @@ class Session(Connection):
         if self._transaction:
             self._transaction.relay.close()
         self._transaction, self._client = None, {}
+
+
+class OutgoingSession(Session):
+    async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:
+        envelope = xforward.envelope(self._client, transaction.sender, transaction.recipients)
+        reply = await self._pass_on(transaction, message)
+        if reply.positive and self._server.feedback:
+            self._server.feedback.sent(message, envelope)
+        return reply
 
 
 def _too_big(limit: int) -> Reply:

@@ -2,7 +2,8 @@
 
 Our users' authenticated mail passes untouched. A message that is too big, or whose scan fails,
 goes on marked as unscanned. A client that is not allowed, or not understood, is disconnected,
-and the MTA's default action decides. Nothing but `actions.reject` gives a 5xx.
+and the MTA's default action decides. Nothing but `actions.reject` gives a 5xx. Honeypots are taken
+off the envelope, and a message for them alone is discarded.
 """
 
 import asyncio
@@ -12,10 +13,11 @@ import socket
 from collections.abc import Callable
 
 from ..config import Config
-from ..mail.values import Envelope, Scan, Verdict
-from .access import is_allowed
-from .dialogue import CONTINUE, Dialogue, Mail
-from .edits import answer, refusal
+from ..mail.values import Feedback, Scan, Verdict
+from .actions import rejects
+from .dialogue import CONTINUE, MAX_RECIPIENTS, Dialogue, Mail
+from .edits import DISCARD, answer, refusal, removals
+from .entrance import StreamEntrance
 from .packets import Decoder, ProtocolError
 
 log = logging.getLogger(__name__)
@@ -29,43 +31,33 @@ _READ_SIZE = 256 * 1024
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", None)  # Linux only
 
 
-class MilterServer:
-    """Serves one listening socket. `config` returns the settings in force."""
-
-    def __init__(self, scan: Scan, config: Callable[[], Config]) -> None:
-        self.scan = scan
-        self.config = config
+class MilterServer(StreamEntrance):
+    def __init__(
+        self, scan: Scan, config: Callable[[], Config], feedback: Feedback | None = None
+    ) -> None:
+        super().__init__(scan, config, feedback)
         self.stopped_at = math.inf
-        self._sessions: dict[Session, asyncio.Task[None]] = {}
-        self._listener: asyncio.Server | None = None
-
-    async def start(self, sock: socket.socket) -> None:
-        listen = (
-            asyncio.start_unix_server if sock.family == socket.AF_UNIX else asyncio.start_server
-        )
-        self._listener = await listen(self._accept, sock=sock, backlog=socket.SOMAXCONN)
+        self._sessions: set[Session] = set()
 
     async def stop(self) -> None:
         """Stop accepting, finish the messages in flight, and close the idle connections."""
         self.stopped_at = asyncio.get_running_loop().time()
-        if self._listener:
-            self._listener.close()
         for session in self._sessions:
             session.wind_down()
-        while self._sessions:
-            await asyncio.wait(self._sessions.values())
+        await self._close(None)  # each session has a deadline of its own
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = writer.get_extra_info("peername")
-        # A Unix socket has no address; its file's permissions say who may connect.
-        local = isinstance(peer, str | bytes)
-        if not local and not (peer and is_allowed(peer[0], self.config().allow)):
+        if not self.admits(peer):
             log.warning("refused a milter connection from %s: not in `allow`", peer and peer[0])
             writer.close()
             return
-        session = Session(self, reader, writer, local)
-        self._sessions[session] = task = asyncio.create_task(session.run())
-        task.add_done_callback(lambda _: self._sessions.pop(session))
+        session = Session(self, reader, writer, local=isinstance(peer, str | bytes))
+        self._sessions.add(session)
+        try:
+            await session.run()
+        finally:
+            self._sessions.discard(session)
 
 
 class Session:
@@ -133,24 +125,33 @@ class Session:
             self._waiting = None
 
     async def _answer(self, mail: Mail) -> bytes:
+        server, config = self._server, self._server.config()
+        envelope = self._dialogue.envelope(mail)
         if mail.login:
+            if server.feedback:
+                server.feedback.sent(mail.raw(), envelope)
             return CONTINUE
-        config = self._server.config()
         if mail.fields_lost:
             log.warning("mail deferred: queue id %s has too many header fields", mail.queue_id)
             # Among the lost fields may be forged verdicts, which we could not remove.
             return CONTINUE if config.actions.shadow else refusal(TOO_MANY_FIELDS)
-        verdict = await self._judge(mail, self._dialogue.envelope(mail), config)
-        return answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
-
-    async def _judge(self, mail: Mail, envelope: Envelope, config: Config) -> Verdict:
-        if mail.too_big:
+        if mail.too_big:  # honeypots stay too: we drop only what we can keep
             log.warning("queue id %s goes on unscanned: over limits.message_size", mail.queue_id)
-            return Verdict.failed("size", own_id=config.authentication.own_id)
-        try:
-            raw = mail.raw()
-            mail.body.clear()
-            return await self._server.scan(raw, envelope)
-        except Exception:
-            log.exception("the scan failed, so the message goes on unscanned")
-            return Verdict.failed("error", own_id=config.authentication.own_id)
+            verdict = Verdict.failed("size", own_id=config.authentication.own_id)
+            return answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
+        raw = mail.raw()
+        mail.body.clear()
+        real, trapped = server.part_recipients(mail.recipients)
+        verdict = await server.judge(raw, envelope._replace(recipients=real or trapped))
+        edits = answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
+        if not trapped:
+            return edits
+        await server.trap(raw, envelope._replace(recipients=trapped), verdict)
+        if config.actions.shadow:
+            return edits
+        if not real and len(trapped) < MAX_RECIPIENTS:  # or there may be some that we forgot
+            return DISCARD
+        if rejects(verdict, config.actions) or not self._dialogue.may_remove_recipients:
+            return edits
+        unwanted, spelled = set(trapped), zip(mail.recipients, mail.paths, strict=True)
+        return removals([path for address, path in spelled if address in unwanted]) + edits

@@ -6,12 +6,8 @@ spamc hands back the message as it was. Nothing is kept, so no mail can be lost 
 
 import asyncio
 import logging
-import socket
-from collections.abc import Callable
 
-from ..config import Config
-from ..mail.values import Scan, Verdict
-from .access import is_allowed
+from .entrance import StreamEntrance
 from .spamd_protocol import (
     EX_NOPERM,
     EX_TEMPFAIL,
@@ -21,7 +17,9 @@ from .spamd_protocol import (
     RequestError,
     RequestParser,
     open_envelope,
+    read_lesson,
     reply_to,
+    reply_to_lesson,
 )
 
 log = logging.getLogger(__name__)
@@ -32,41 +30,17 @@ STOP_SECONDS = 30.0  # at shutdown, how long the requests in flight may take
 READ_BYTES = 256 * 1024
 
 
-class SpamdServer:
-    """Serves one listening socket. `config` returns the settings in force."""
-
-    def __init__(self, scan: Scan, config: Callable[[], Config]) -> None:
-        self.scan = scan
-        self.config = config
-        self._sessions: set[asyncio.Task[None]] = set()
-        self._listener: asyncio.Server | None = None
-
-    async def start(self, sock: socket.socket) -> None:
-        listen = (
-            asyncio.start_unix_server if sock.family == socket.AF_UNIX else asyncio.start_server
-        )
-        self._listener = await listen(self._accept, sock=sock, backlog=socket.SOMAXCONN)
-
+class SpamdServer(StreamEntrance):
     async def stop(self) -> None:
         """Stop accepting, and answer those who have connected: they would not ask again."""
-        if self._listener:
-            self._listener.close()
-        await asyncio.sleep(0)  # a connection that was just accepted gets its session
-        if self._sessions:
-            _, late = await asyncio.wait(self._sessions, timeout=STOP_SECONDS)
-            for session in late:
-                session.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        session = asyncio.create_task(self._serve(reader, writer))
-        self._sessions.add(session)
-        session.add_done_callback(self._sessions.discard)
+        await self._close(STOP_SECONDS)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             try:
-                self._admit(writer.get_extra_info("peername"))
+                if not self.admits(peer := writer.get_extra_info("peername")):
+                    text = f"{peer and peer[0]} is not in mailsift's `allow` setting"
+                    raise RequestError(EX_NOPERM, text)
                 if request := await self._read(reader):
                     writer.write(await self._answer(request))
             except RequestError as error:
@@ -80,12 +54,6 @@ class SpamdServer:
             log.debug("a spamd client left early: %r", error)
         finally:
             writer.transport.abort()
-
-    def _admit(self, peer: tuple[str, int] | str | bytes | None) -> None:
-        # A Unix socket has no address; its file's permissions say who may connect.
-        if isinstance(peer, str | bytes) or (peer and is_allowed(peer[0], self.config().allow)):
-            return
-        raise RequestError(EX_NOPERM, f"{peer and peer[0]} is not in mailsift's `allow` setting")
 
     async def _read(self, reader: asyncio.StreamReader) -> Request | None:
         """None if the client closes without a word, as a port monitor does."""
@@ -107,14 +75,17 @@ class SpamdServer:
         if request.verb == "SKIP":
             return b""
         if request.verb == "TELL":
-            raise RequestError(EX_UNAVAILABLE, "TELL is not enabled")
-        config = self.config()
-        try:
-            verdict = await self.scan(*open_envelope(request))
-        except Exception:
-            log.exception("the scan failed, so the message goes on unscanned")
-            verdict = Verdict.failed("error", own_id=config.authentication.own_id)
-        return reply_to(request, verdict, config.actions)
+            return await self._learn(request)
+        actions = self.config().actions
+        return reply_to(request, await self.judge(*open_envelope(request)), actions)
+
+    async def _learn(self, request: Request) -> bytes:
+        if not (self.feedback and self.config().learning.tell):
+            raise RequestError(EX_UNAVAILABLE, "TELL is not enabled: set learning.tell")
+        spam, user = read_lesson(request)
+        if not await self.feedback.tell(request.message, spam, user):
+            raise RequestError(EX_TEMPFAIL, "the lesson was not stored: see mailsift's log")
+        return reply_to_lesson(spam)
 
 
 async def _hear_out(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -171,6 +171,29 @@ def reply_to(request: Request, verdict: Verdict, actions: Actions) -> bytes:
     return f"{head}\r\n\r\n".encode() + body
 
 
+def read_lesson(request: Request) -> tuple[bool | None, str]:
+    """What TELL teaches (spam, ham, or None to forget), and for whom. `remote` means nothing."""
+    headers = request.headers
+    sets, removes = (
+        "local" in headers.get(name, "").lower().replace(",", " ").split()
+        for name in ("set", "remove")
+    )
+    kind, user = headers.get("message-class", "").lower(), headers.get("user", "")
+    if sets == removes:
+        raise RequestError(EX_PROTOCOL, "TELL needs either Set: local or Remove: local")
+    if sets and kind not in ("spam", "ham"):
+        raise RequestError(EX_PROTOCOL, "Message-class must be spam or ham")
+    if not user:  # a lesson without a user would be the admin's, and hold for the whole site
+        raise RequestError(EX_NOPERM, "TELL needs a User: give spamc -u ADDRESS")
+    if not request.message.strip():
+        raise RequestError(EX_DATAERR, "the message is empty")
+    return (kind == "spam" if sets else None), user
+
+
+def reply_to_lesson(spam: bool | None) -> bytes:
+    return b"SPAMD/1.1 0 EX_OK\r\nDid%s: local\r\n\r\n" % (b"Remove" if spam is None else b"Set")
+
+
 def _report(verdict: Verdict) -> bytes:
     """The status, then the reasons: a line each, fit for a header. Exim's snippet splits them."""
     fields = dict(verdict_fields(verdict._replace(evidence=None)))

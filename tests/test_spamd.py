@@ -152,7 +152,10 @@ def test_ping_skip_and_tell_scan_nothing(spamd):
     assert spamd.ask(b"SKIP SPAMC/1.5\r\n\r\n", half_close=False) == b""
     assert spamd.ask(b"") == b""
     assert spamc(spamd, "-x", "-L", "spam")[0] != 0
-    assert spamd.ask(request("TELL", MESSAGE)) == b"SPAMD/1.0 69 TELL is not enabled\r\n"
+    assert (
+        spamd.ask(request("TELL", MESSAGE))
+        == b"SPAMD/1.0 69 TELL is not enabled: set learning.tell\r\n"
+    )
     assert spamd.seen == []
 
 
