@@ -158,6 +158,11 @@ def _anchored(config: Config, folder: Path) -> Config:
     tables = {name: getattr(config, name) for name in LISTENERS}
     moved = {name: replace(t, listen=address(t.listen)) for name, t in tables.items() if t}
     moved["proxy"] = replace(moved["proxy"], relay=address(config.proxy.relay))
+    if config.outgoing and config.outgoing.relay:
+        moved["outgoing"] = replace(moved["outgoing"], relay=address(config.outgoing.relay))
+    if config.learning.socket is not None:
+        named = config.learning.socket.removeprefix("unix:")
+        moved["learning"] = replace(config.learning, socket=path(named) if named else None)
     return replace(
         config,
         state_dir=path(config.state_dir),
@@ -192,6 +197,7 @@ def _check_values(config: Config) -> None:
         *(("recipients", parse_sender, key) for key in config.recipients),
         *((f"recipients.{key}", _check_senders, lists) for key, lists in config.recipients.items()),
         *((f"rules: {rule.name}", _check_rule, rule) for rule in config.rules),
+        *(("learning.honeypots", _check_honeypot, text) for text in config.learning.honeypots),
         *((f"{name}.listen", parse_address, text) for name, text in config.listeners.items()),
         ("proxy.relay", functools.partial(check_relay, config.proxy.listen), config.proxy.relay),
     )
@@ -203,8 +209,32 @@ def _check_values(config: Config) -> None:
     for (one, first), (other, second) in itertools.combinations(config.listeners.items(), 2):
         if same_address(parse_address(first), parse_address(second)):
             raise MailsiftError(f"{other}.listen: {second} is taken by {one}.listen")
-    if not config.listeners.keys() - {"metrics"}:
+    check_loops(config)
+    for name, text in config.listeners.items():
+        if parse_address(text) == config.learning.socket:
+            raise MailsiftError(f"learning.socket: it is taken by {name}.listen")
+    if not config.listeners.keys() - {"metrics", "web", "outgoing"}:
         raise MailsiftError("proxy.enabled: with no [milter] or [spamd], no mail could come in")
+
+
+def check_loops(config: Config) -> None:
+    """Refuse a next hop that is one of our own listeners."""
+    relays = {"proxy.relay": config.proxy.relay} if config.proxy.enabled else {}
+    if config.outgoing:
+        key = "proxy.relay" if config.outgoing.relay is None else "outgoing.relay"
+        relays[key] = config.proxy.relay if config.outgoing.relay is None else config.outgoing.relay
+    for key, relay in relays.items():
+        try:
+            for name, listen in config.listeners.items():
+                check_relay(listen, relay, name)
+        except MailsiftError as error:
+            raise MailsiftError(f"{key}: {error}") from None
+
+
+def _check_honeypot(text: str) -> None:
+    # Never a whole domain: one slip would swallow everyone's mail.
+    if not re.fullmatch(r"[^\s@<>*]+@[\w-]+(?:\.[\w-]+)*", text.strip()):
+        raise MailsiftError(f"{text!r} is not one address such as trap@example.org")
 
 
 def _check_ids(names: Authentication) -> None:
@@ -240,13 +270,13 @@ def _check_allowed(allow: tuple[str, ...]) -> None:
         raise MailsiftError("letting everyone in makes an open relay; list your mail servers only")
 
 
-def check_relay(listen: str, relay: str) -> None:
+def check_relay(listen: str, relay: str, name: str = "proxy") -> None:
     """Refuse a next hop that is not an address, or is our own."""
     theirs = parse_address(relay)
     if isinstance(theirs, tuple) and theirs[1] == 0:
         raise MailsiftError("the next hop cannot have port 0")
     if same_address(parse_address(listen), theirs):
-        raise MailsiftError("it is the same as proxy.listen, so mail would go round in a loop")
+        raise MailsiftError(f"it is the same as {name}.listen, so mail would go round in a loop")
 
 
 def same_address(one: Address, other: Address) -> bool:

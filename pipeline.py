@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from .config import Config, Senders
+from .features.evidence import is_authenticated
 from .features.extract import Reading, read, sample_from, stored_evidence
 from .features.groups import Sample, Slots, vectorise
 from .features.links import link_domains
@@ -19,12 +20,17 @@ from .features.senders import SenderLists
 from .lookups.dmarc import author_address
 from .mail.evidence import Evidence
 from .mail.stored_evidence import verified_in_front
-from .mail.values import Envelope, Reason, Verdict
+from .mail.values import Envelope, Heading, Reason, Verdict
 from .model.explain import explain as reasons_for
 from .model.file import STARTER_PATH, load_model
+from .model.lessons import Taught
 from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
 from .model.threshold import choose_threshold
+from .store.correspondents import Correspondents
+from .store.database import Store
+from .store.kept import message_key
+from .store.lessons import load_lessons, revision
 
 if TYPE_CHECKING:
     from .lookups.checker import Checker
@@ -56,7 +62,10 @@ def open_model(config: Config) -> Model:
 
 
 class Pipeline:
-    """One model under one set of settings. It never changes; a reload makes another."""
+    """One model under one set of settings. A reload makes another.
+
+    Only what users have taught changes in it, and it knows none of that until `follow` is called.
+    """
 
     def __init__(
         self,
@@ -65,11 +74,13 @@ class Pipeline:
         before: "Pipeline | None" = None,
         threshold: float | None = None,
         on_timing: Callable[[tuple[float, float, float]], None] | None = None,
+        headings: bool = False,
     ) -> None:
         """The DNS cache of the pipeline `before` is kept if its settings still hold.
 
         `threshold` is one that was chosen already. `on_timing` hears the seconds that each
-        `scan` spent on reading, on DNS and on scoring.
+        `scan` spent on reading, on DNS and on scoring. With `headings`, the verdicts of `scan`
+        have what the journal needs.
         """
         self.config = config
         self.model = model
@@ -77,6 +88,13 @@ class Pipeline:
             threshold = choose_threshold(model.held_out, config.decision)
         self.threshold = threshold
         self._on_timing = on_timing
+        self._headings = headings
+        # What was taught stays in force across a reload, until `follow` has worked it out anew.
+        same_features = before and before.model.features == model.features
+        self._taught: Taught | None = before._taught if before and same_features else None
+        self._correspondents: Correspondents | None = before._correspondents if before else None
+        self._lessons_seen: object = None
+        self._correspondents_seen: object = None
         listed = config.recipients or config.senders != Senders()
         self._senders = SenderLists(config) if listed else None
         self._checker: Checker | None = None
@@ -94,6 +112,28 @@ class Pipeline:
 
             self._checker = Checker(self.config.dns, self.config.authentication.arc_sealers)
         return self._checker
+
+    def follow(self, store: Store, prepare: bool = True) -> None:
+        """Take up what has changed in the store. Another thread may be scoring meanwhile.
+
+        With `prepare`, no message has to wait for work that can be done now. Raises StoreError.
+        """
+        if (now := revision(store)) != self._lessons_seen:
+            known = self._taught.lessons if self._taught else ()
+            lessons = load_lessons(store, self.model.features, self.config, known)
+            taught = Taught(self.model, self.threshold, lessons, self._taught)
+            if prepare:
+                taught.prepare()
+            self._taught, self._lessons_seen = taught, now
+        if not self.config.learning.correspondents:
+            self._correspondents = None
+        elif (latest := Correspondents.revision(store)) != self._correspondents_seen:
+            self._correspondents, self._correspondents_seen = Correspondents.load(store), latest
+
+    def unlearn(self) -> None:
+        """The store is gone, and so is what it taught."""
+        self._taught = self._correspondents = None
+        self._lessons_seen = self._correspondents_seen = None
 
     def failed(self, why: str) -> Verdict:
         return Verdict.failed(why, self.threshold, self.config.authentication.own_id)
@@ -127,6 +167,9 @@ class Pipeline:
                 evidence = await checker.check(message, route, links, evidence)
             checked = time.perf_counter()
             verdict = self._decide(reading, envelope, evidence, explain=False).verdict
+            if self._headings and self.config.learning.journal_days:
+                author, subject = message.header("from")[:200], reading.content.subject[:200]
+                verdict = verdict._replace(heading=Heading(message_key(message), author, subject))
             if self._on_timing:
                 scored = time.perf_counter()
                 self._on_timing((was_read - began, checked - was_read, scored - checked))
@@ -147,6 +190,10 @@ class Pipeline:
             reasons = reasons_for(self.model, sample, vector, explain)
             if self.config.rules:
                 reasons += apply_rules(self.config.rules, reading.message)
+            reasons += self._known(reading, envelope, evidence)
+            if taught := self._taught:  # after the rules, so that none outvotes a correction
+                so_far = math.fsum(reason.points for reason in reasons)
+                reasons += taught.reasons(vector, so_far, envelope.recipients)
             reasons += self._listed(reading, envelope, evidence, reasons)
         reasons.sort(key=lambda reason: -abs(reason.points))
         score = math.fsum(reason.points for reason in reasons)
@@ -160,6 +207,18 @@ class Pipeline:
             own_id=self.config.authentication.own_id,
         )
         return Examined(verdict, reading, sample, vector)
+
+    def _known(
+        self, reading: Reading, envelope: Envelope, evidence: Evidence | None
+    ) -> list[Reason]:
+        """The credit for mail from someone whom the recipient has written to."""
+        correspondents = self._correspondents
+        if not correspondents or not envelope.recipients:
+            return []
+        author = author_address(reading.message) if evidence else ""
+        if not (evidence and is_authenticated(evidence, author.rpartition("@")[2])):
+            author = ""
+        return correspondents.reasons(reading.message, author, envelope.recipients)
 
     def _listed(
         self, reading: Reading, envelope: Envelope, evidence: Evidence | None, others: list[Reason]

@@ -30,7 +30,7 @@ def check(
         messages = [message for source in sources for message in reader.messages(source)]
         if not messages:
             raise MailsiftError(f"{', '.join(sources)}: no messages there")
-        pipeline = setup.pipeline()
+        pipeline = setup.taught_pipeline()
         for message in messages:
             if (raw := message.read()) is None:
                 continue
@@ -43,7 +43,7 @@ def check(
 
 def _json(source: str, verdict: Verdict) -> str:
     record = {"source": source, **verdict._asdict()}
-    del record["evidence"], record["own_id"]
+    del record["evidence"], record["own_id"], record["heading"]
     record["reasons"] = [reason._asdict() for reason in verdict.reasons]
     if verdict.unscanned is None:
         del record["unscanned"]

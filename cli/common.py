@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import click
 from ..config import Config
 from ..configfile import load_config, with_model
 from ..errors import MailsiftError
+from ..mail.printable import printable
 
 if TYPE_CHECKING:
     from ..pipeline import Pipeline
@@ -42,6 +44,19 @@ class Setup:
         if not self.model_file.exists():
             raise MailsiftError(f"{self.model_file}: no such model file")
         return Pipeline(config, load_model(self.model_file))
+
+    def taught_pipeline(self) -> "Pipeline":
+        """A scorer that also applies the lessons, if there is a store and this user may read it."""
+        from ..store.database import Store, StoreError, store_path
+
+        pipeline = self.pipeline()
+        if os.access(store_path(pipeline.config.state_dir), os.R_OK):
+            try:
+                with Store(pipeline.config.state_dir, wait=0.2) as store:
+                    pipeline.follow(store, prepare=False)
+            except StoreError as error:
+                click.echo(f"mailsift: scoring without lessons: {printable(str(error))}", err=True)
+        return pipeline
 
 
 def setup_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -54,7 +54,7 @@ def _tagged(raw: bytes, setup: Setup) -> bytes:
     # procmail and formail hand over the mbox "From " line, which must stay first.
     cut = envelope_length(raw)
     message = raw[cut:]
-    pipeline = setup.pipeline()
+    pipeline = setup.taught_pipeline()
     verdict = asyncio.run(TimedScan()(pipeline, message, Envelope()))
     if verdict.unscanned:
         raise MailsiftError(f"scoring failed ({verdict.unscanned})")

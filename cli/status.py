@@ -48,6 +48,7 @@ def _lines(found: "Status") -> Iterator[tuple[str, str]]:
         yield "Model", f"{model.path}, of {model.created} ({model.ham} ham, {model.spam} spam)"
     yield "Threshold", f"{found.threshold:.2f}"
     yield "Messages", _counted(found.counts)
+    yield "Lessons", _counted(found.lessons)
     yield "Listeners", ", ".join(f"{name} on {address}" for name, address in found.listeners)
     yield "Workers", f"{len(found.workers)} serving, {found.worker_restarts} replaced"
     yield "Reloads", _counted(found.reloads)

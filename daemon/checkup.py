@@ -24,6 +24,7 @@ from ..lookups.resolver import Lookups, Resolver
 from ..model.file import load_model
 from ..pipeline import Pipeline, open_model
 from . import probes
+from .listeners import ENTRANCES
 
 SERVICE_USER = "mailsift"
 PATIENCE = 5.0  # seconds for a server's reply, on top of the time that a scan may take
@@ -56,7 +57,7 @@ def examine(
         yield from asyncio.run(_dns(config.dns))
     else:
         yield Finding("resolver", "skipped", "dns.enabled is false")
-    entrances = [name for name in config.listeners if name != "metrics"]
+    entrances = [name for name in config.listeners if name in ENTRANCES]
     for name in entrances:
         yield _entrance(config, name, recipient)
     if not entrances:

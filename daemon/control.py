@@ -51,6 +51,7 @@ class Status(msgspec.Struct):
     reloads: dict[str, int]
     dns: dict[str, bool]
     problems: list[str]
+    lessons: dict[str, int] = {}  # in the store, by class
     running: bool = True
 
 

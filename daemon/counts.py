@@ -50,7 +50,7 @@ class Row:
         self._cells = cells
 
     def message(self, entrance: str, verdict: Verdict, seconds: float) -> None:
-        self._cells[_CELL[entrance, outcome(verdict)]] += 1
+        self._cells[_CELL[entrance, verdict.outcome]] += 1
         self._observe("total", seconds)
         if verdict.unscanned:
             self._cells[_CELL["unscanned", verdict.unscanned]] += 1
@@ -67,7 +67,3 @@ class Row:
     def _observe(self, name: str, value: float) -> None:
         self._cells[_CELL[name, bisect_left(EDGES[name], value)]] += 1
         self._cells[_CELL[name, "sum"]] += value
-
-
-def outcome(verdict: Verdict) -> str:
-    return "unscanned" if verdict.unscanned else "spam" if verdict.spam else "ham"

@@ -17,7 +17,7 @@ from typing import NamedTuple, Protocol
 from ..config import Address, Config, parse_address
 from ..configfile import same_address
 from ..errors import MailsiftError
-from ..mail.values import Scan
+from ..mail.values import Feedback, Scan
 
 # The class that serves each table of the settings. Its module is imported only if it is wanted.
 ENTRANCES = {
@@ -25,6 +25,7 @@ ENTRANCES = {
     "milter": ("..milter.server", "MilterServer"),
     "spamd": ("..milter.spamd", "SpamdServer"),
 }
+_SERVERS = ENTRANCES | {"outgoing": ("..milter.proxy", "OutgoingServer")}  # it judges nothing
 
 
 class Server(Protocol):
@@ -38,7 +39,8 @@ class Listener(NamedTuple):
     name: str  # its table in the settings
     sock: socket.socket
     address: str  # with the port that the system chose for port 0
-    server: Callable[[Scan, Callable[[], Config]], Server] | None  # None: the supervisor's own
+    # None for those that the supervisor serves itself.
+    server: Callable[[Scan, Callable[[], Config], Feedback], Server] | None
 
 
 @contextlib.contextmanager
@@ -48,7 +50,7 @@ def open_listeners(config: Config) -> Iterator[list[Listener]]:
         listeners = []
         for name, text in config.listeners.items():
             server = None
-            if place := ENTRANCES.get(name):
+            if place := _SERVERS.get(name):
                 server = getattr(importlib.import_module(place[0], __package__), place[1])
             for sock in given.get(name) or [stack.enter_context(_bound(name, text))]:
                 listeners.append(Listener(name, sock, _spelled(_address_of(sock)), server))

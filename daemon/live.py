@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ..config import LISTENERS, Config
 from ..configfile import (
+    check_loops,
     check_relay,
     find_config,
     load_config,
@@ -108,7 +109,9 @@ class Live:
         except MailsiftError as error:
             raise MailsiftError(f"proxy.relay: until the restart {error}") from None
         tables = {name: getattr(old, name) for name in LISTENERS} | {"proxy": proxy}
-        return replace(config, workers=old.workers, **tables)
+        config = replace(config, workers=old.workers, **tables)
+        check_loops(config)
+        return config
 
     def _reload_model(self, force: bool) -> None:
         path = self.config().model_path

@@ -10,7 +10,6 @@ from typing import Any
 
 from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
-from .counts import outcome
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +59,7 @@ def set_format(name: str) -> None:
 def log_verdict(
     entrance: str, verdict: Verdict, envelope: Envelope, size: int, seconds: float
 ) -> None:
-    fields: dict[str, Any] = {"verdict": outcome(verdict)}
+    fields: dict[str, Any] = {"verdict": verdict.outcome}
     if verdict.unscanned:
         fields["reason"] = verdict.unscanned
     else:

@@ -57,6 +57,10 @@ class MetricsServer(Collector):
         yield times
         yield GaugeMetricFamily("mailsift_workers", "Workers serving.", len(status.workers))
         yield GaugeMetricFamily("mailsift_threshold", "The threshold in force.", status.threshold)
+        lessons = GaugeMetricFamily("mailsift_lessons", "Lessons in force.", labels=["class"])
+        for kind, count in status.lessons.items():
+            lessons.add_metric([kind], count)
+        yield lessons
         dns = GaugeMetricFamily("mailsift_dns_up", "Whether it answers.", labels=["source"])
         for source, healthy in status.dns.items():
             dns.add_metric([source], healthy)

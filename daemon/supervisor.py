@@ -1,7 +1,7 @@
 """The daemon's first process. It touches no mail.
 
 It alone reads the settings and the model, and it keeps the workers, talks to systemd, and serves
-all that must exist only once: the control socket and the metrics.
+all that must exist only once: the control and lesson sockets, the metrics and the dashboard.
 """
 
 import asyncio
@@ -18,12 +18,16 @@ from ..errors import MailsiftError
 from ..mail.printable import printable
 from .control import Control, ModelFacts, Status, WorkerFacts
 from .counts import VERDICTS, Counts
+from .dashboard import Dashboard
 from .forker import Forker
+from .lesson_socket import LessonSocket
 from .listeners import ENTRANCES, Listener
 from .live import Live
 from .logs import set_format
 from .notify import feed_watchdog, notify
 from .pool import Pool
+from .teaching import Teaching
+from .upkeep import Upkeep
 from .watch import Watcher
 
 log = logging.getLogger(__name__)
@@ -37,13 +41,19 @@ class Supervisor:
         self._counts = counts
         self._pool = Pool(forker, counts.workers)
         self._control = Control({"status": self.status})
+        self._teaching = Teaching(lambda: live.pipeline)
+        self._lesson_socket = LessonSocket(self._teaching)
+        self._upkeep = Upkeep(
+            live.config, lambda: [report.store_fault for report in self._pool.reports.values()]
+        )
+        self._dashboards: list[Dashboard] = []
         self._started = datetime.now().astimezone().isoformat(timespec="seconds")
         self._stopping = asyncio.Event()
         self._forker_died = False
 
     async def serve(self, ready: Callable[[], None] | None) -> None:
         loop = asyncio.get_running_loop()
-        with contextlib.ExitStack() as stack:
+        async with contextlib.AsyncExitStack() as stack:
             watcher = stack.enter_context(contextlib.closing(Watcher(self._live.files)))
             loop.add_signal_handler(signal.SIGHUP, watcher.force)
             for number in (signal.SIGTERM, signal.SIGINT):
@@ -78,6 +88,8 @@ class Supervisor:
         dns: dict[str, bool] = {}
         for _, report in reports:
             dns |= {source: up and dns.get(source, True) for source, up in report.dns.items()}
+        services = (self._upkeep, self._lesson_socket, *self._dashboards)
+        problems = [*self._live.problems.values(), *(service.problem for service in services)]
         return Status(
             pid=os.getpid(),
             started=self._started,
@@ -89,13 +101,23 @@ class Supervisor:
             counts={kind: int(sum(totals[name, kind] for name in ENTRANCES)) for kind in VERDICTS},
             reloads=dict(self._live.reloads),
             dns=dns,
-            problems=[printable(text) for text in list(self._live.problems.values())],
+            problems=[printable(text) for text in problems if text],
+            lessons=self._upkeep.lessons,
         )
 
-    async def _open_services(self, stack: contextlib.ExitStack) -> None:
+    async def _open_services(self, stack: contextlib.AsyncExitStack) -> None:
         """Start what the supervisor serves itself."""
         stack.callback(self._control.close)
         await self._control.listen_in(Path(self._live.config().state_dir))
+        stack.push_async_callback(self._teaching.close)
+        stack.callback(self._lesson_socket.close)
+        await self._lesson_socket.listen(self._live.config().learning)
+        upkeep = asyncio.create_task(self._upkeep.run())
+        stack.push_async_callback(asyncio.wait, [upkeep])
+        stack.callback(upkeep.cancel)
+        for sock in self._sockets_of("web"):
+            self._dashboards.append(Dashboard(sock, lambda: self._live.pipeline))
+            stack.push_async_callback(self._dashboards[-1].close)
         for sock in self._sockets_of("metrics"):
             from .metrics import MetricsServer
 
@@ -118,6 +140,7 @@ class Supervisor:
                     await self._pool.publish(self._live.pipeline)
                     set_format(self._live.config().log.format)
                     await self._control.listen_in(Path(self._live.config().state_dir))
+                    await self._lesson_socket.listen(self._live.config().learning)
                     log.info("reloaded: %s", self._live.describe())
                     notify(f"STATUS={printable(self._live.describe())}")
             except Exception:  # no file, however odd, may put an end to reloading

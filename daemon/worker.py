@@ -17,13 +17,17 @@ from typing import Any
 import msgspec
 import uvloop
 
+from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
 from ..pipeline import Pipeline
 from .counts import Row
 from .deadline import TimedScan
 from .edition import read_edition
+from .following import Follower
 from .listeners import Listener
 from .logs import log_verdict, set_format
+from .recording import Recorder
+from .teaching import Teaching
 
 REPORT_SECONDS = 1.0
 
@@ -34,6 +38,7 @@ class Report(msgspec.Struct):
     pid: int
     edition: int
     dns: dict[str, bool]
+    store_fault: str | None = None
 
 
 class _Loop(uvloop.Loop):
@@ -57,6 +62,8 @@ class Worker:
         self._edition = 0
         self._probes: asyncio.Task[None] | None = None
         self._pipeline: Pipeline
+        self._follower: Follower
+        self._recorder: Recorder
 
     async def serve(self, listeners: list[Listener]) -> None:
         loop = asyncio.get_running_loop()
@@ -64,16 +71,21 @@ class Worker:
         self._receive()
         if self._stopping.is_set():
             return
+        self._follower = Follower(lambda: self._pipeline)
+        self._recorder = Recorder(lambda: self._pipeline.config)
+        teaching = Teaching(lambda: self._pipeline)
+        await self._follower.ready()
         servers = []
         for listener in listeners:
             assert listener.server
             scan = functools.partial(self._scan, listener.name)
-            servers.append(listener.server(scan, lambda: self._pipeline.config))
+            servers.append(listener.server(scan, lambda: self._pipeline.config, teaching))
             await servers[-1].start(listener.sock)
         loop.add_reader(self._channel.fileno(), self._on_channel)
         reports = asyncio.create_task(self._keep_reporting())
         await self._stopping.wait()
         await asyncio.gather(*(server.stop() for server in servers))
+        await asyncio.gather(self._recorder.close(), teaching.close(), self._follower.close())
         reports.cancel()
 
     async def _scan(self, entrance: str, raw: bytes, envelope: Envelope) -> Verdict:
@@ -83,6 +95,7 @@ class Worker:
         seconds = time.perf_counter() - began
         self._row.message(entrance, verdict, seconds)
         log_verdict(entrance, verdict, envelope, len(raw), seconds)
+        self._recorder.note(entrance, envelope, verdict)
         return verdict
 
     def _on_channel(self) -> None:
@@ -100,7 +113,7 @@ class Worker:
             return
         config, model, threshold = read_edition(descriptors[0])
         before = self._pipeline if self._edition else None
-        self._pipeline = Pipeline(config, model, before, threshold, self._row.stages)
+        self._pipeline = Pipeline(config, model, before, threshold, self._row.stages, headings=True)
         self._edition = int(number)
         set_format(config.log.format)
         self._follow_checker(before)
@@ -122,7 +135,9 @@ class Worker:
 
     def _report(self) -> None:
         checker = self._pipeline.checker
-        report = Report(os.getpid(), self._edition, checker.health() if checker else {})
+        fault = self._recorder.keeper.fault or self._follower.keeper.fault
+        health = checker.health() if checker else {}
+        report = Report(os.getpid(), self._edition, health, fault and printable(fault))
         # A supervisor that is busy or gone must not hold up mail.
         with contextlib.suppress(BlockingIOError, ConnectionError):
             self._channel.send(msgspec.json.encode(report), socket.MSG_DONTWAIT)

@@ -26,6 +26,14 @@ class Reason(NamedTuple):
     text: str  # plain words; may quote the message, so escape it for its destination
 
 
+class Heading(NamedTuple):
+    """What the journal knows a message by."""
+
+    key: str
+    author: str
+    subject: str
+
+
 class Verdict(NamedTuple):
     """The judgement of one message. The reasons add up to the score, weightiest first."""
 
@@ -37,6 +45,11 @@ class Verdict(NamedTuple):
     unscanned: str | None = None  # one word for why there is no score, such as "error"
     evidence: Evidence | None = None
     own_id: str = ""  # our name in Authentication-Results
+    heading: Heading | None = None  # only from a pipeline that was asked for it
+
+    @property
+    def outcome(self) -> str:
+        return "unscanned" if self.unscanned else "spam" if self.spam else "ham"
 
     @classmethod
     def failed(cls, why: str, threshold: float = 0.0, own_id: str = "") -> "Verdict":

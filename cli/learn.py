@@ -1,0 +1,92 @@
+"""`mailsift learn`: give lessons, and print a receipt for each.
+
+With `--socket` it runs as Dovecot's user for each message that someone moves, so that path reads
+no settings and loads no model.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+
+from ..errors import MailsiftError
+from ..mail.printable import printable
+from ..store.sources import Sources
+from .common import FILE, Setup, setup_options
+
+Teach = Callable[[bytes], tuple[str, float, float]]
+
+_RECEIPTS = {
+    "learned": "learned as {kind}, score {before:.1f} -> {after:.1f}",
+    "known": "already known as {kind}, score {after:.1f}",
+    "forgotten": "forgotten",
+    "unknown": "no lesson to forget",
+    "ignored": "ignored, as empty or a test message",
+}
+
+
+@click.command()
+@setup_options
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--spam", is_flag=True, help="This mail is spam.")
+@click.option("--ham", is_flag=True, help="This mail is wanted.")
+@click.option("--forget", is_flag=True, help="Take back the lessons on this mail.")
+@click.option("--user", metavar="ADDRESS", help="Whose lesson it is. Default: the whole site's.")
+@click.option(
+    "--socket",
+    type=FILE,
+    metavar="PATH",
+    help="Hand it to the daemon's learning.socket instead of writing to the store. Needs --user.",
+)
+def learn(
+    setup: Setup,
+    sources: tuple[str, ...],
+    spam: bool,
+    ham: bool,
+    forget: bool,
+    user: str | None,
+    socket: Path | None,
+) -> None:
+    """Give a lesson, which takes effect at once.
+
+    A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
+    """
+    if spam + ham + forget != 1:
+        raise MailsiftError("give one of --spam, --ham and --forget")
+    # An unset variable in a script must not turn one user's lesson into the whole site's.
+    if user is not None and not (user.strip() and user.isprintable()):
+        raise MailsiftError(f"--user: {user!r} is not an address")
+    if socket and not user:
+        raise MailsiftError("--socket needs --user: only the admin gives lessons for the site")
+    lesson, kind = None if forget else spam, "spam" if spam else "ham"
+    with Sources() as reader:
+        messages = [message for source in sources for message in reader.messages(source)]
+        if not messages:
+            raise MailsiftError(f"{', '.join(sources)}: no messages there")
+        with _teacher(setup, socket, lesson, user or "") as teach:
+            for message in messages:
+                if (raw := message.read()) is not None:
+                    outcome, before, after = teach(raw)
+                    receipt = _RECEIPTS[outcome].format(kind=kind, before=before, after=after)
+                    click.echo(printable(f"{receipt}  {message.name}"))
+
+
+@contextlib.contextmanager
+def _teacher(setup: Setup, socket: Path | None, spam: bool | None, user: str) -> Iterator[Teach]:
+    if socket:
+        from ..daemon.lesson_socket import hand_in
+
+        def through_socket(raw: bytes) -> tuple[str, float, float]:
+            answer = hand_in(socket, raw, spam, user)
+            return answer.outcome, answer.before, answer.after
+
+        yield through_socket
+        return
+    from ..feedback.teacher import Teacher
+    from ..store.database import Store
+
+    pipeline = setup.pipeline()
+    with Store(pipeline.config.state_dir) as store:
+        teacher = Teacher(store, pipeline)
+        yield lambda raw: teacher.teach(raw, spam, user, "learn")
