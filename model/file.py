@@ -27,6 +27,10 @@ _LONGEST_GAP = 255
 Arrays = dict[str, NDArray[Any]]
 
 
+class StaleModelError(MailsiftError):
+    """The model is whole, but its features are those of another release."""
+
+
 class _Versions(msgspec.Struct):
     format: int
     feature_version: int
@@ -90,7 +94,7 @@ def load_model(path: Path) -> Model:
     except OSError as error:
         raise MailsiftError(f"cannot read the model {path}: {error.strerror}") from None
     except MailsiftError as error:
-        raise MailsiftError(f"the model {path} {error}") from None
+        raise type(error)(f"the model {path} {error}") from None
 
 
 def parse_model(data: bytes) -> Model:
@@ -117,9 +121,9 @@ def _check_versions(versions: _Versions) -> None:
             "upgrade mailsift, or train again"
         )
     if versions.feature_version != FEATURE_VERSION:
-        raise MailsiftError(
+        raise StaleModelError(
             f"was trained on features of version {versions.feature_version}, "
-            f"and this release has {FEATURE_VERSION}: train again"
+            f"and this release has {FEATURE_VERSION}: run `mailsift retrain`, or train again"
         )
 
 
