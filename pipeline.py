@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LISTED_POINTS = 100.0  # how far past the threshold an allow or block list puts a message
+FOLLOWING_SHARE = 0.02  # of the time, at most, goes to reading the correspondents
 NO_ENVELOPE = Envelope()
 
 
@@ -95,6 +96,7 @@ class Pipeline:
         self._correspondents: Correspondents | None = before._correspondents if before else None
         self._lessons_seen: object = None
         self._correspondents_seen: object = None
+        self._correspondents_due = 0.0
         listed = config.recipients or config.senders != Senders()
         self._senders = SenderLists(config) if listed else None
         self._checker: Checker | None = None
@@ -124,11 +126,15 @@ class Pipeline:
             taught = Taught(self.model, self.threshold, lessons, self._taught)
             if prepare:
                 taught.prepare()
-            self._taught, self._lessons_seen = taught, now
+            self._taught, self._lessons_seen = taught if lessons else None, now
         if not self.config.learning.correspondents:
             self._correspondents = None
-        elif (latest := Correspondents.revision(store)) != self._correspondents_seen:
-            self._correspondents, self._correspondents_seen = Correspondents.load(store), latest
+        elif (began := time.monotonic()) >= self._correspondents_due:
+            if (latest := Correspondents.revision(store)) != self._correspondents_seen:
+                self._correspondents = Correspondents.load(store) if latest[0] else None
+                self._correspondents_seen = latest
+            # Each outgoing message changes them, so a large table is read less often.
+            self._correspondents_due = began + (time.monotonic() - began) / FOLLOWING_SHARE
 
     def unlearn(self) -> None:
         """The store is gone, and so is what it taught."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -28,7 +27,15 @@ class Keeper:
         self._file: tuple[int, ...] = ()
 
     def exists(self) -> bool:
-        return os.path.exists(store_path(self._config().state_dir))
+        """False only if it is surely absent. One that is out of reach is a fault to be told."""
+        try:
+            store_path(self._config().state_dir).stat()
+        except OSError as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError):
+                if self._store:
+                    self._thread.submit(self._disconnect)
+                return False
+        return True
 
     def run(self, job: Callable[[Store], T]) -> "asyncio.Future[T | None]":
         """The job's result, or None if it failed. The store is made if there is none."""

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 0.5
 PRUNE_SECONDS = 600.0
+QUIET_SECONDS = 1.5  # a fault that passes within this time is no news
 
 
 class Upkeep:
@@ -27,6 +28,7 @@ class Upkeep:
         self._config, self._faults = config, faults
         self._keeper = Keeper(config, wait=0.5)
         self._counted: object = None
+        self._last_well = time.monotonic()
         self._pruned: tuple[Config | None, float] = (None, 0.0)  # under what, and when
 
     async def run(self) -> None:
@@ -53,6 +55,10 @@ class Upkeep:
             self._pruned = config, time.monotonic()
 
     def _report(self, fault: str | None) -> None:
+        if fault is None:
+            self._last_well = time.monotonic()
+        elif time.monotonic() < self._last_well + QUIET_SECONDS:
+            return
         problem = fault and f"{fault}; mail goes on, but may be missing from the journal"
         if problem and not self.problem:
             log.warning("%s", problem)
