@@ -6,9 +6,10 @@ import click
 import msgspec
 
 from ..errors import MailsiftError
-from ..feedback.honeypots import KEPT_DAYS, Caught, list_caught, recover
+from ..feedback.honeypots import Caught, list_caught, recover
 from ..mail.printable import printable
 from ..store.database import Store, store_path
+from ..store.journal import CAUGHT_DAYS
 from .common import Setup, setup_options
 
 
@@ -33,7 +34,7 @@ def caught(setup: Setup, as_json: bool, number: int | None) -> None:
             raise MailsiftError(f"no caught message has ID {number}: `mailsift caught` lists them")
         click.echo(raw, nl=False)
     elif not listed and not as_json:
-        click.echo(f"The honeypots have caught nothing in the last {KEPT_DAYS} days.")
+        click.echo(f"The honeypots have caught nothing in the last {CAUGHT_DAYS} days.")
     for each in listed:
         click.echo(_as_json(each) if as_json else _as_line(each))
 

@@ -12,13 +12,13 @@ import msgspec
 from ..mail.mime import Message
 from ..mail.values import Envelope, Verdict
 from ..store.database import Store
+from ..store.journal import CAUGHT_DAYS
 from ..store.kept import as_json, message_key, unpack
 
 if TYPE_CHECKING:
     from .teacher import Teacher
 
 USER = "(honeypot)"
-KEPT_DAYS = 30
 MOST_BYTES = 512 * 1024 * 1024  # compressed; past either bound, the oldest mail goes early
 MOST_MESSAGES = 20_000
 
@@ -56,7 +56,7 @@ def recover(store: Store, number: int) -> bytes | None:
 
 
 def _oldest() -> float:
-    return time.time() - KEPT_DAYS * 86400
+    return time.time() - CAUGHT_DAYS * 86400
 
 
 def _keep(store: Store, raw: bytes, envelope: Envelope) -> None:

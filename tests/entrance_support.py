@@ -1,0 +1,17 @@
+"""A `Feedback` that remembers what an entrance hands in."""
+
+
+class Recorder:
+    def __init__(self):
+        self.told, self.trapped, self.outgoing = [], [], []
+        self.stores = True
+
+    async def tell(self, raw, spam, user):
+        self.told.append((raw, spam, user))
+        return self.stores
+
+    async def trap(self, raw, envelope, verdict):
+        self.trapped.append((raw, envelope.recipients))
+
+    def sent(self, raw, envelope):
+        self.outgoing.append((raw, envelope.sender, envelope.recipients))
