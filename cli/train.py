@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..errors import MailsiftError
 from ..mail.printable import printable
 from ..store.examples import LabelledMail
 from ..store.files import check_writable, write_atomically
@@ -11,7 +12,10 @@ from .common import Setup, progress, setup_options
 from .labelled import mail_options
 
 if TYPE_CHECKING:
+    from ..config import Config
     from ..model.metrics import Metrics
+    from ..model.scorer import Model
+    from ..store.samples import Sampler
 
 
 @click.command()
@@ -31,10 +35,17 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
         from ..model.metrics import measure
         from ..model.training import train as fit
         from ..pipeline import Pipeline
+        from ..store.samples import Sampler
 
         base = None if from_scratch else load_model(STARTER_PATH)
-        model = fit(mail.examples(show), config, base, show)
-    write_atomically(config.model_path, dump_model(model))
+        examples = mail.examples(show)
+        if setup.model_file:  # an experiment, which leaves the store alone
+            model = fit(examples, config, base, show)
+            write_atomically(config.model_path, dump_model(model))
+        else:
+            sampler = Sampler()
+            model = fit(sampler.watch(examples), config, base, show)
+            _put_in_force(model, sampler, from_scratch, config)
 
     threshold = Pipeline(config, model).threshold
     held_out = model.held_out
@@ -45,6 +56,23 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
     click.echo(_describe(metrics, threshold))
     click.echo(f"Wrote {printable(str(config.model_path))}")
+
+
+def _put_in_force(model: "Model", sampler: "Sampler", from_scratch: bool, config: "Config") -> None:
+    from ..store.database import Store
+    from ..store.history import Entry, basis_of, install, model_lock, record
+
+    with model_lock(config.model_path, wait=True):
+        digest = install(config.model_path, model)
+        try:
+            with Store(config.state_dir) as store:
+                sampler.save(store)
+                entry = Entry("trained", model.ham, model.spam, "", digest=digest)
+                basis = basis_of(store, config, last_lesson=0)
+                record(store, entry._replace(basis=basis, from_scratch=from_scratch))
+        except MailsiftError as error:
+            warning = f"this mail is not kept for retraining: {printable(str(error))}"
+            click.echo(f"mailsift: warning: {warning}", err=True)
 
 
 def _describe(metrics: "Metrics", threshold: float) -> str:

@@ -33,7 +33,7 @@ MIGRATIONS = (
     );
     CREATE TABLE samples (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL UNIQUE,
-        spam INTEGER NOT NULL, category TEXT NOT NULL, recipients TEXT NOT NULL, mail BLOB NOT NULL
+        spam INTEGER NOT NULL, category TEXT NOT NULL, mail BLOB NOT NULL
     );
     CREATE TABLE caught (
         id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, key TEXT NOT NULL, sender TEXT,
@@ -45,7 +45,9 @@ MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE models (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, event TEXT NOT NULL, ham INTEGER NOT NULL,
-        spam INTEGER NOT NULL, cost REAL, cost_before REAL, note TEXT NOT NULL
+        spam INTEGER NOT NULL, cost REAL, cost_before REAL, note TEXT NOT NULL,
+        digest TEXT NOT NULL DEFAULT '', basis TEXT NOT NULL DEFAULT '',
+        last_lesson INTEGER NOT NULL DEFAULT 0, from_scratch INTEGER NOT NULL DEFAULT 0
     )
     """,
 )

@@ -1,0 +1,116 @@
+"""A model of samples and lessons, and the gate that it must pass.
+
+Lessons are mostly mistakes, so they are no picture of the mail that arrives. They shape the
+weights, but the calibration and the threshold come from the samples alone.
+"""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from ..config import Config, Decision
+from ..features.signals import SIGNAL_SLOTS, SIGNALS
+from ..model.calibration import Input, calibrate
+from ..model.file import stored
+from ..model.linear import Learner
+from ..model.scale import EVEN, POINTS_PER_LOGIT
+from ..model.scorer import Floats, HeldOut, Model
+from ..model.threshold import choose_threshold, error_costs
+from ..model.training import _NOISY, FOLDS, SLOPE, _learned_weights, _other_inputs, cross_fit
+from .retrain_mail import Material, recency
+
+_FAR_MORE = 1.5  # times the mail of the candidate
+
+
+class Candidate(NamedTuple):
+    model: Model
+    lesson_scores: Floats  # each from a fit that had not seen the lesson
+
+
+class Trial(NamedTuple):
+    cost: float
+    cost_before: float
+    objection: str  # empty if the candidate may go live
+
+
+def fit_candidate(material: Material, config: Config, base: Model | None) -> Candidate:
+    corpus, count, _ = material
+    assert corpus.importance is not None
+    rows, spam = np.arange(len(corpus)), corpus.spam[:count]
+    # The samples keep the folds that `train` gave them, which makes the gate's figures comparable.
+    folds = np.append(corpus.part(rows[:count]).folds(FOLDS), rows[count:] % FOLDS)
+    folds[count:] = folds[corpus.originals()[count:]]
+    costs = error_costs(corpus.spam, corpus.categories, config.decision) * corpus.importance
+    learner = Learner(corpus, costs, config)
+    started = [name for name, signal in SIGNALS.items() if signal.start]
+    others, prior = _other_inputs(corpus, started, base), SLOPE[learner.kind]
+
+    believed = np.ones(len(corpus), bool)
+    for last in (False, True):
+        line, margins = cross_fit(learner, rows[believed], folds, lambda _: None)
+        inputs = [Input(margins, prior, prior / 3, least=prior / 20), *others]
+        curve = calibrate([each._replace(values=each.values[:count]) for each in inputs], spam)
+        if last or curve.noise <= _NOISY:
+            break
+        believed[:count] = curve.doubt < 0.5
+
+    coefficients = curve.coefficients * POINTS_PER_LOGIT
+    scores = np.column_stack([each.values for each in inputs]) @ coefficients + EVEN
+    slope, shift, *points = coefficients.tolist()
+    weights, bias = slope * line.weights, slope * line.bias + shift + EVEN
+    weights[[SIGNAL_SLOTS[name] for name in started]] += points[: len(started)]
+    if base:
+        share = points[-1] / POINTS_PER_LOGIT
+        weights += share * _learned_weights(base, started)
+        bias += share * (base.bias - EVEN)
+    kept = np.flatnonzero(believed[:count])
+    held_out = HeldOut(scores[kept], spam[kept], [corpus.categories[row] for row in kept])
+    spams, created = int(corpus.spam.sum()), datetime.now(UTC).isoformat(timespec="seconds")
+    hams = len(corpus) - spams
+    model = Model(stored(weights), bias, config.features, held_out, hams, spams, created)
+    return Candidate(model, scores[count:])
+
+
+def try_out(
+    candidate: Candidate, current: Model, current_scores: Floats, seen: int, material: Material,
+    decision: Decision,
+) -> Trial:  # fmt: skip
+    """Compare the two. `current` gave these scores to the material, and saw lessons to `seen`."""
+    corpus, count, lessons = material
+    assert corpus.importance is not None
+    model = candidate.model
+    cut, old_cut = (choose_threshold(each.held_out, decision) for each in (model, current))
+    # A trained model knows the samples by heart, so its own held-out folds speak for it.
+    unseen = HeldOut(current_scores[:count], corpus.spam[:count], corpus.categories[:count])
+    before = unseen if current.starter else current.held_out
+    usual = _cost(model.held_out, cut, model.held_out, decision)
+    usual_before = _cost(before, old_cut, model.held_out, decision)
+
+    spam = corpus.spam[count:]
+    stakes = error_costs(spam, corpus.categories[count:], decision) * corpus.importance[count:]
+    stakes *= [lesson.id > seen for lesson in lessons]
+    cost = usual + float(stakes[(candidate.lesson_scores >= cut) != spam].sum())
+    cost_before = usual_before + float(stakes[(current_scores[count:] >= old_cut) != spam].sum())
+
+    ham = np.flatnonzero(~corpus.spam)
+    tagged = sum(model.score(corpus.vectors[row]) >= cut for row in ham)
+    tagged_before = int((current_scores[ham] >= old_cut).sum())
+    knows_more = not current.starter and current.ham + current.spam > _FAR_MORE * len(corpus)
+    objection = ""
+    if cost > cost_before:
+        objection = "it costs more on held-out mail"
+    elif tagged > tagged_before:
+        objection = f"it tags {tagged} of the confirmed ham, against {tagged_before}"
+    elif knows_more and usual > usual_before:
+        objection = "it does worse on ordinary mail than the model in force, which saw far more"
+    return Trial(round(cost, 1), round(cost_before, 1), objection)
+
+
+def _cost(held_out: HeldOut, threshold: float, like: HeldOut, decision: Decision) -> float:
+    """With recent mail weighted up, and scaled to as much of each class as `like` has."""
+    spam = held_out.spam
+    costs = error_costs(spam, held_out.categories, decision) * recency(spam)
+    costs *= (held_out.scores >= threshold) != spam
+    classes = (spam, like.spam), (~spam, ~like.spam)
+    return sum(float(costs[own].mean() * other.sum()) for own, other in classes if own.any())

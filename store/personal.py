@@ -1,0 +1,109 @@
+"""All that the store holds of one person, to hand over or to erase.
+
+A row is theirs if it names their address, in any letter case and with any +detail, as its user,
+sender, author or a recipient, in its columns or in the header of the mail that it keeps.
+"""
+
+import base64
+import re
+import sqlite3
+from collections.abc import Iterator
+
+import msgspec
+
+from ..errors import MailsiftError
+from ..mail.mime import Message
+from ..mail.route import as_queued
+from .database import Store, StoreError
+from .kept import unpack
+
+# For each table, the columns that tell a row from the others, and those that name people.
+_TABLES = {
+    "journal": (("id",), ("sender", "recipients", "author")),
+    "lessons": (("id",), ("user", "envelope")),
+    "samples": (("id",), ()),
+    "caught": (("id",), ("sender", "recipients")),
+    "correspondents": (("user", "kind", "value"), ("user", "value")),
+}
+_WITH_MAIL = ("lessons", "samples", "caught")
+_FIELDS = {"from", "sender", "return-path", "to", "cc", "bcc", "delivered-to", "x-original-to"}
+_JSON = ("recipients", "reasons", "envelope", "evidence")
+_PAGE = 200  # rows in memory at a time
+
+
+class Person:
+    def __init__(self, address: str) -> None:
+        """An address, or a bare login, under which only lessons and correspondents are filed."""
+        self.address = address.strip().lower()
+        form = r"[^\s@<>,]+(?:@[^\s@<>,]+)?"
+        if not self.address.isprintable() or not re.fullmatch(form, self.address):
+            raise MailsiftError(f"{address!r} is not an address or a login")
+        local, _, self._domain = self.address.partition("@")
+        self._pattern = re.compile(
+            rf"(?<![\w.+=%'-]){re.escape(local)}(?:\+[^\s@<>,\"]{{0,64}})?"
+            rf"@{re.escape(self._domain)}(?!\.?[\w-])"
+        )
+        # SQLite folds the case of ASCII alone.
+        self._clue = max(re.findall(r"[a-z0-9]*", local), key=len)
+
+    def rows(self, store: Store, table: str) -> Iterator[sqlite3.Row]:
+        keys, naming = _TABLES[table]
+        if not self._domain:
+            if "user" in naming:
+                yield from store.rows(f"SELECT * FROM {table} WHERE user = ?", self.address)
+            return
+        likely = " OR ".join(f"instr(lower({column}), ?1)" for column in naming)
+        if table in _WITH_MAIL:
+            likely = "?1 IS NOT NULL"
+        query = f"SELECT * FROM {table} WHERE ({likely})"
+        if keys != ("id",):
+            yield from (row for row in store.rows(query, self._clue) if self._named(table, row))
+            return
+        last = -1
+        while page := store.rows(
+            f"{query} AND id > ?2 ORDER BY id LIMIT {_PAGE}", self._clue, last
+        ):
+            yield from (row for row in page if self._named(table, row))
+            last = page[-1]["id"]
+
+    def _named(self, table: str, row: sqlite3.Row) -> bool:
+        texts = [row[column] or "" for column in _TABLES[table][1]]
+        if table in _WITH_MAIL:
+            fields = Message(as_queued(unpack(row["mail"]))).fields
+            # Fields are read as Latin-1, and an address beyond ASCII is UTF-8 (RFC 6532).
+            found = (value.encode("latin-1") for name, value in fields if name in _FIELDS)
+            texts += [value.decode(errors="replace") for value in found]
+        return bool(self._pattern.search("\n".join(texts).lower()))
+
+
+def export(store: Store, person: Person) -> Iterator[dict[str, object]]:
+    """Each of their rows as plain values, with the name of its `table`."""
+    for table in _TABLES:
+        for row in person.rows(store, table):
+            values = {"table": table, **dict(row)}
+            values.pop("vector", None)  # hashes of what the mail says
+            for name in _JSON:
+                if values.get(name):
+                    values[name] = msgspec.json.decode(values[name])
+            if table in _WITH_MAIL:
+                values["mail"] = base64.b64encode(unpack(row["mail"])).decode()
+            yield values
+
+
+def erase(store: Store, person: Person) -> dict[str, int]:
+    """Remove their rows, from the disk too. Returns how many each table had."""
+    found = {
+        table: [[row[key] for key in keys] for row in person.rows(store, table)]
+        for table, (keys, _) in _TABLES.items()
+    }
+    with store.writing() as db:
+        for table, rows in found.items():
+            match = " AND ".join(f"{key} = ?" for key in _TABLES[table][0])
+            db.executemany(f"DELETE FROM {table} WHERE {match}", rows)
+    # Copies of a row may be left in pages that it has moved from, and in the write-ahead log.
+    store.rows("VACUUM")
+    if store.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        raise StoreError(
+            f"the rows are deleted, but a reader keeps copies in {store.path}-wal: erase again"
+        )
+    return {table: len(rows) for table, rows in found.items()}
