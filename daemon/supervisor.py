@@ -88,8 +88,8 @@ class Supervisor:
         dns: dict[str, bool] = {}
         for _, report in reports:
             dns |= {source: up and dns.get(source, True) for source, up in report.dns.items()}
-        services = (self._upkeep, self._lesson_socket, *self._dashboards)
-        problems = [*self._live.problems.values(), *(service.problem for service in services)]
+        problems = [self._upkeep.problem, self._lesson_socket.problem]
+        problems += [*self._live.problems.values(), *(each.problem for each in self._dashboards)]
         return Status(
             pid=os.getpid(),
             started=self._started,

@@ -51,9 +51,8 @@ def _row(entry: Entry) -> tuple[object, ...]:
     try:
         said = envelope_json(envelope)
     except UnicodeEncodeError:
-        texts = {k: _valid(v) for k, v in envelope._asdict().items() if isinstance(v, str)}
-        recipients = tuple(map(_valid, envelope.recipients))
-        envelope = Envelope(**envelope._asdict() | texts | {"recipients": recipients})
+        envelope = Envelope._make(_valid(v) if isinstance(v, str) else v for v in envelope)
+        envelope = envelope._replace(recipients=tuple(map(_valid, envelope.recipients)))
         said = envelope_json(envelope)
     try:
         evidence = as_json(verdict.evidence)
