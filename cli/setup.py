@@ -57,4 +57,6 @@ def _write(files: dict[str, str], folder: Path, force: bool) -> None:
         if path not in same:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
+            if data.startswith(b"#!"):
+                path.chmod(0o755)
         click.echo(f"{'unchanged' if path in same else 'wrote'} {printable(str(path))}")

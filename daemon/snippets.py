@@ -5,6 +5,7 @@ settings cannot serve a mail server, MailsiftError says what to add.
 """
 
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from .probes import reachable
 
 ROOT = Path(__file__).parent.parent
 POSTFIX_QUEUE = "/var/spool/postfix/"
+LESSON_SOCKET = "/run/mailsift/learn.sock"
 DEFAULT_LISTEN = {"proxy": Proxy().listen, "milter": Milter().listen, "spamd": Spamd().listen}
 
 
@@ -103,7 +105,18 @@ def postfix(site: Installation) -> Snippets:
     if isinstance(listen, str):
         raise MailsiftError("proxy.listen: content_filter needs a port, such as 127.0.0.1:10025")
     values["[127.0.0.1]:10025"] = "[{}]:{}".format(*listen)
+    if "outgoing" in config.listeners:
+        notes.append(_outgoing_note(config))
     return Snippets(_filled("integrations/postfix/after-queue.cf", values), notes)
+
+
+def _outgoing_note(config: Config) -> str:
+    listen = _listener(config, "outgoing")
+    if isinstance(listen, str):
+        raise MailsiftError("outgoing.listen: content_filter needs a port, such as 127.0.0.1:10027")
+    values = {"[127.0.0.1]:10027": "[{}]:{}".format(*listen)}
+    (text,) = _filled("integrations/postfix/outgoing.sh", values).values()
+    return "To learn correspondents, also run: " + " && ".join(re.findall("(?m)^post.*", text))
 
 
 def _postfix_lmtp(config: Config) -> Snippets:
@@ -113,11 +126,32 @@ def _postfix_lmtp(config: Config) -> Snippets:
     return Snippets(_filled("integrations/dovecot/postfix-lmtp.cf", values), notes)
 
 
+def _dovecot_lessons(site: Installation) -> Snippets:
+    learning = site.config.learning
+    notes = []
+    if not learning.socket:
+        notes.append(
+            f'For moves to teach, add [learning] with socket = "{LESSON_SOCKET}" to the settings,'
+            " and restart."
+        )
+    group = learning.socket_group or "mailsift"
+    values = {
+        "/usr/local/bin/mailsift": shlex.quote(str(site.executable)),
+        LESSON_SOCKET: shlex.quote(learning.socket or LESSON_SOCKET),
+        "$mail_access_groups mailsift": f"$mail_access_groups {group}",
+        "mail_access_groups = mailsift": f"mail_access_groups = {group}",
+    }
+    files: dict[str, str] = {}
+    for name in ("mailsift-learn.sieve", "mailsift-learn", "learn-2.3.conf", "learn-2.4.conf"):
+        files |= _filled(f"integrations/dovecot/{name}", values)
+    return Snippets(files, notes)
+
+
 def dovecot(site: Installation) -> Snippets:
-    """The Sieve rule. If mailsift delivers to Dovecot, also both ends of that route."""
+    """The Sieve rules. If mailsift delivers to Dovecot, also both ends of that route."""
     config = site.config
     files = _filled("integrations/dovecot/mailsift.sieve", {})
-    notes = ["Install the .conf file of your version only; see dovecot --version."]
+    notes = ["Install the .conf files of your version only; see dovecot --version."]
     relay = None
     if "proxy" in config.listeners and config.proxy.relay_protocol == "lmtp":
         relay = _address("proxy.relay", config.proxy.relay)
@@ -137,7 +171,8 @@ def dovecot(site: Installation) -> Snippets:
     for version in ("2.3", "2.4"):
         for name, text in _filled(f"integrations/dovecot/dovecot-{version}.conf", values).items():
             files[name] = text if values else text.partition("\n# Only for mailsift between")[0]
-    return Snippets(files, notes)
+    lessons = _dovecot_lessons(site)
+    return Snippets(files | lessons.files, notes + lessons.notes)
 
 
 def exim(site: Installation) -> Snippets:
@@ -173,7 +208,7 @@ def _socket_unit(config: Config, name: str) -> dict[str, str]:
 
 
 def systemd(site: Installation) -> Snippets:
-    """The service, its user, a socket for each entrance, and settings if there are none yet."""
+    """The service, its user, its sockets, the retraining timer, and settings if there are none."""
     config, state = site.config, Path(site.config.state_dir)
     options = _unit_word(site.config_file or SYSTEM_CONFIG)
     if site.model_file:
@@ -185,7 +220,15 @@ def systemd(site: Installation) -> Snippets:
     }
     if site.config_file and state != Path("/var/lib/mailsift"):
         values["ProtectSystem=strict"] = f"ProtectSystem=strict\nReadWritePaths={_unit_word(state)}"
+    group = config.learning.socket_group
+    if group and group != "mailsift":
+        # PrivateUsers= maps the main group alone, so only that one can be given a file.
+        values["Group=mailsift"] = f"Group={group}\nSupplementaryGroups=mailsift"
+    retrain = _filled("systemd/mailsift-retrain.service", values)
+    if group:
+        values["~@privileged @resources"] = "~@privileged @resources\nSystemCallFilter=@chown"
     files = _filled("systemd/mailsift.service", values)
+    files |= _filled("systemd/mailsift-retrain.timer", {})
     for name in config.listeners:
         if name in DEFAULT_LISTEN:
             files |= _socket_unit(config, name)
@@ -193,7 +236,7 @@ def systemd(site: Installation) -> Snippets:
         "The units go into /etc/systemd/system. Once the user exists, run: "
         f"systemctl daemon-reload && systemctl enable --now {' '.join(reversed(files))}"
     ]
-    files |= _filled("systemd/mailsift.sysusers", {})
+    files |= retrain | _filled("systemd/mailsift.sysusers", {})
     needed = [site.executable.resolve()]
     if site.config_file:
         needed += [site.config_file, state, config.model_path]

@@ -76,7 +76,8 @@ class Dovecot:
             # Not under pytest's own folder, which Dovecot's users may not enter.
             self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="dovecot-")))
             self._write_files()
-            subprocess.run([sievec, "-c", self.config, self.folder / "mailsift.sieve"], check=True)
+            for script in self.folder.glob("*.sieve"):
+                subprocess.run([sievec, "-c", self.config, script], check=True)
             process = stack.enter_context(subprocess.Popen([dovecot, "-F", "-c", self.config]))
             stack.callback(process.terminate)
             deadline = time.monotonic() + 30
@@ -128,5 +129,6 @@ class Dovecot:
             ),
         }
         for name, text in (files | self.files).items():
+            (self.folder / name).parent.mkdir(exist_ok=True)
             (self.folder / name).write_text(text.replace("@DIR@", str(self.folder)))
             (self.folder / name).chmod(0o755 if text.startswith("#!") else 0o644)

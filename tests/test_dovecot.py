@@ -53,10 +53,10 @@ def test_postfix_learns_the_result_of_each_recipient(run):
     assert run["boxes"]["full/INBOX"] == run["boxes"]["full/Junk"] == []
 
 
-def test_a_message_is_scanned_once_under_its_queue_id(run):
+def test_a_message_is_scanned_for_each_recipient_under_its_queue_id(run):
     queue_ids = set(re.findall(r"(\w+): to=<alice@", run["maillog"]))
     scans = [line for line in run["log"].splitlines() if "verdict=" in line]
-    assert [sum(queue_id in line for line in scans) for queue_id in queue_ids] == [1, 1]
+    assert [sum(queue_id in line for line in scans) for queue_id in queue_ids] == [3, 3]
 
 
 def test_an_smtp_client_delivers_to_each_user_once():

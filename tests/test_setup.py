@@ -164,6 +164,7 @@ def test_systemd_accepts_the_units(folder):
     settings = PROXY + '[milter]\nlisten = "unix:/run/milter"\n[spamd]\nlisten = "[::1]:783"\n'
     printed(odd, settings, "systemd", "--write", folder)
     units = [folder / "mailsift.service", *sorted(folder.glob("*.socket"))]
+    units += [folder / "mailsift-retrain.service", folder / "mailsift-retrain.timer"]
     text = "".join(unit.read_text() for unit in units)
     assert re.findall("ListenStream=(.*)", text) == ["/run/milter", "127.0.0.1:12000", "[::1]:783"]
     assert f'={MAILSIFT} serve --config "{folder}/100%% $$odd/mailsift.toml"\n' in text
@@ -171,3 +172,21 @@ def test_systemd_accepts_the_units(folder):
     command = [needs.program("systemd-analyze"), "verify", *units]
     result = subprocess.run(command, capture_output=True)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_another_group_for_lessons_reaches_the_unit_and_dovecot(folder):
+    settings = '[learning]\nsocket = "/run/mailsift/a b"\nsocket_group = "mail"\n'
+    for target in ("systemd", "dovecot"):
+        printed(folder, settings, target, "--write", folder)
+    assert "$mail_access_groups mail\n" in (folder / "learn-2.3.conf").read_text()
+    assert "--socket '/run/mailsift/a b' " in (folder / "mailsift-learn").read_text()
+    assert os.access(folder / "mailsift-learn", os.X_OK)
+    unit = folder / "mailsift.service"
+    assert {"Group=mail", "SystemCallFilter=@chown"} <= set(unit.read_text().splitlines())
+    command = [needs.program("systemd-analyze"), "security", "--offline=true", "--threshold=15"]
+    subprocess.run([*command, unit], check=True)
+
+
+def test_postfix_is_told_of_the_outgoing_listener(folder):
+    result = setup(folder, PROXY + '[outgoing]\nlisten = "127.0.0.1:12001"\n', "postfix")
+    assert b"submission/inet/content_filter=mailsift:[127.0.0.1]:12001" in result.stderr

@@ -1,0 +1,9 @@
+# Shows mailsift whom your users write to. For the route of after-queue.cf, whose two services it
+# uses, and with [outgoing] in mailsift.toml. Run these commands as root.
+#
+# Only for ports that demand a login. For port 465, repeat them with its name in master.cf.
+# While mailsift is down, this mail waits in the queue.
+
+postconf -P 'submission/inet/content_filter=mailsift:[127.0.0.1]:10027'
+postconf -P 'submission/inet/receive_override_options=no_address_mappings'
+postfix reload
