@@ -4,8 +4,9 @@
     feedback.py MAIL_DIR/trec07.index [--messages 25000]
 
 In the replay one user reports only the mistakes, 100 messages late. mailsift starts from the
-starter model and is never retrained. bogofilter starts empty, is run at several thresholds, and
-is given the best of them in hindsight; it is scored in blocks, so hears 50 to 100 messages late.
+starter model and is never retrained. bogofilter cannot start from nothing, so it is shown the
+first 100 messages beforehand. It is run at several thresholds and given the best in hindsight,
+and it is scored in blocks, so it hears 50 to 100 messages late.
 The cost is 9 x false positives + misses.
 """
 
@@ -54,7 +55,7 @@ def replay_mailsift(corpus, wrong):
 
 
 def replay_bogofilter(entries, wrong, threshold):
-    rng, scores, due = random.Random(0), {False: [], True: []}, deque([[], []])
+    rng, scores, due = random.Random(0), {False: [], True: []}, deque([entries[:LATE], []])
     with tempfile.TemporaryDirectory() as folder:
 
         def run(flag, paths):
@@ -69,9 +70,7 @@ def replay_bogofilter(entries, wrong, threshold):
                     run(flag, paths)
             block = entries[start : start + BLOCK]
             lines = run("-TT", [path for path, _ in block]).splitlines()
-            found = [float(line.split()[-1]) for line in lines] or [0.52] * len(
-                block
-            )  # no words yet
+            found = [float(line.split()[-1]) for line in lines]
             due.append([])
             for (path, spam), value in zip(block, found, strict=True):
                 scores[spam].append(value)

@@ -105,15 +105,11 @@ def _share(option: str, text: str, least: float, most: float) -> float:
 
 
 def _held_out(pipeline: "Pipeline") -> "list[Scored]":
-    from ..model.scored import Scored
+    from ..model.scored import held_out_mail
 
-    scores, spam, categories = pipeline.model.held_out
-    if spam.all() or not spam.any():
+    if not (mail := held_out_mail(pipeline.model.held_out, pipeline.threshold)):
         raise MailsiftError("the model has no held-out scores of both classes: give it mail")
-    return [
-        Scored("", label, score, score >= pipeline.threshold, category)
-        for score, label, category in zip(scores.tolist(), spam.tolist(), categories, strict=True)
-    ]
+    return mail
 
 
 def _dev_and_test(pipeline: "Pipeline", mail: LabelledMail) -> "tuple[list[Scored], list[Scored]]":

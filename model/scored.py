@@ -10,6 +10,7 @@ import numpy as np
 from ..config import Decision
 from .intervals import Interval, intervals, messages_to_show, paired_interval
 from .metrics import Metrics, measure
+from .scorer import HeldOut
 from .threshold import error_costs, live_weights
 
 CLAIM = 0.001  # the false-positive rate that a filter should be shown to stay under
@@ -134,3 +135,12 @@ def slice_by(mail: Sequence[Scored], decision: Decision) -> dict[str, Slicing]:
         slices.sort(key=lambda one: (-one.metrics.cost, -one.metrics.messages, one.value))
         found[key] = Slicing(slices, float(np.mean([one.metrics.weighted_error for one in slices])))
     return found
+
+
+def held_out_mail(held_out: HeldOut, threshold: float) -> list[Scored]:
+    """The scores that a model file carries; none unless they are of both classes."""
+    scores, spam, categories = held_out
+    if spam.all() or not spam.any():
+        return []
+    rows = zip(scores.tolist(), spam.tolist(), categories, strict=True)
+    return [Scored("", label, score, score >= threshold, kind) for score, label, kind in rows]

@@ -13,7 +13,7 @@ import jinja2
 import numpy as np
 from starlette.exceptions import HTTPException
 
-from ..model.scored import Scored
+from ..model.scored import held_out_mail
 from ..model.sweep import Sweep, sweep
 from ..pipeline import Pipeline
 from ..store import overview
@@ -146,12 +146,8 @@ def _environment() -> jinja2.Environment:
 
 @functools.lru_cache(maxsize=1)
 def _swept(pipeline: Pipeline) -> Sweep | None:
-    scores, spam, categories = pipeline.model.held_out
-    if spam.all() or not spam.any():
-        return None
-    held_out = zip(scores.tolist(), spam.tolist(), categories, strict=True)
-    mail = [Scored("", label, score, False, category) for score, label, category in held_out]
-    return sweep(mail, pipeline.config.decision)
+    mail = held_out_mail(pipeline.model.held_out, pipeline.threshold)
+    return sweep(mail, pipeline.config.decision) if mail else None
 
 
 def _store(pipeline: Pipeline) -> Store:

@@ -8,37 +8,27 @@ from collections.abc import Iterator
 from datetime import datetime
 from importlib.metadata import version
 
-import jinja2
-
-from ..mail.printable import printable
 from .blocks import Report, Section
 from .layout import numeric_columns
 from .plots import as_svg, colours
+from .templating import text_environment
 
 
 def as_html(report: Report) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        finalize=_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
     numbers = itertools.count()
-    return environment.get_template("report.html").render(
-        report=report,
-        runs=_runs,
-        numeric_columns=numeric_columns,
-        colours=colours,
-        svg=lambda plot: as_svg(plot, f"plot{next(numbers)}"),
-        version=version("mailsift"),
-        now=datetime.now().astimezone(),
+    return (
+        text_environment()
+        .get_template("report.html")
+        .render(
+            report=report,
+            runs=_runs,
+            numeric_columns=numeric_columns,
+            colours=colours,
+            svg=lambda plot: as_svg(plot, f"plot{next(numbers)}"),
+            version=version("mailsift"),
+            now=datetime.now().astimezone(),
+        )
     )
-
-
-def _shown(value: object) -> object:
-    return value if hasattr(value, "__html__") else printable(str(value))
 
 
 def _runs(section: Section) -> Iterator[tuple[str, list[object]]]:
