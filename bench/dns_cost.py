@@ -25,6 +25,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from filters.base import LOOPBACK
 from filters.report import print_table
 from filters.smtp_ends import Sink, on_the_wire, send
+
 from mailsift.config import Dns
 from mailsift.lookups.checker import Checker
 from mailsift.mail.mime import Message

@@ -14,6 +14,7 @@ from filters.base import LOOPBACK
 from filters.report import print_table
 from filters.resources import stat_fields
 from filters.smtp_ends import Sink, on_the_wire, send, send_many
+
 from mailsift.config import Config, Proxy
 from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.milter.proxy import ProxyServer

@@ -20,7 +20,7 @@ from ..configfile import (
     with_model,
 )
 from ..errors import MailsiftError
-from ..model.file import load_model
+from ..model.file import STARTER_PATH, StaleModelError, load_model
 from ..pipeline import Pipeline, open_model
 from .watch import Stamp, stamp
 
@@ -37,9 +37,15 @@ class Live:
         self._config_stamp = stamp(self._config_file) if self._config_file else None
         config = with_model(load_config(self._config_file), self._model_file)
         self._model_stamp: tuple[Path, Stamp] = (config.model_path, stamp(config.model_path))
-        self.pipeline = Pipeline(config, open_model(config))
         self.reloads = {"ok": 0, "failed": 0}
         self.problems: dict[str, str] = {}  # why what is on disk is not in force
+        try:
+            model = open_model(config)
+        except StaleModelError as error:  # after an upgrade, until `retrain` has rebuilt it
+            log.warning("%s; the starter model serves until then", error)
+            self.problems["model"] = str(error)
+            model = load_model(STARTER_PATH)
+        self.pipeline = Pipeline(config, model)
 
     def config(self) -> Config:
         return self.pipeline.config

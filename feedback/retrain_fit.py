@@ -4,20 +4,14 @@ Lessons are mostly mistakes, so they are no picture of the mail that arrives. Th
 weights, but the calibration and the threshold come from the samples alone.
 """
 
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 
 from ..config import Config, Decision
-from ..features.signals import SIGNAL_SLOTS, SIGNALS
-from ..model.calibration import Input, calibrate
-from ..model.file import stored
-from ..model.linear import Learner
-from ..model.scale import EVEN, POINTS_PER_LOGIT
 from ..model.scorer import Floats, HeldOut, Model
 from ..model.threshold import choose_threshold, error_costs
-from ..model.training import _NOISY, FOLDS, SLOPE, _learned_weights, _other_inputs, cross_fit
+from ..model.training import FOLDS, fit_with_extras
 from .retrain_mail import Material, recency
 
 _FAR_MORE = 1.5  # times the mail of the candidate
@@ -36,39 +30,11 @@ class Trial(NamedTuple):
 
 def fit_candidate(material: Material, config: Config, base: Model | None) -> Candidate:
     corpus, count, _ = material
-    assert corpus.importance is not None
-    rows, spam = np.arange(len(corpus)), corpus.spam[:count]
+    rows = np.arange(len(corpus))
     # The samples keep the folds that `train` gave them, which makes the gate's figures comparable.
     folds = np.append(corpus.part(rows[:count]).folds(FOLDS), rows[count:] % FOLDS)
     folds[count:] = folds[corpus.originals()[count:]]
-    costs = error_costs(corpus.spam, corpus.categories, config.decision) * corpus.importance
-    learner = Learner(corpus, costs, config)
-    started = [name for name, signal in SIGNALS.items() if signal.start]
-    others, prior = _other_inputs(corpus, started, base), SLOPE[learner.kind]
-
-    believed = np.ones(len(corpus), bool)
-    for last in (False, True):
-        line, margins = cross_fit(learner, rows[believed], folds, lambda _: None)
-        inputs = [Input(margins, prior, prior / 3, least=prior / 20), *others]
-        curve = calibrate([each._replace(values=each.values[:count]) for each in inputs], spam)
-        if last or curve.noise <= _NOISY:
-            break
-        believed[:count] = curve.doubt < 0.5
-
-    coefficients = curve.coefficients * POINTS_PER_LOGIT
-    scores = np.column_stack([each.values for each in inputs]) @ coefficients + EVEN
-    slope, shift, *points = coefficients.tolist()
-    weights, bias = slope * line.weights, slope * line.bias + shift + EVEN
-    weights[[SIGNAL_SLOTS[name] for name in started]] += points[: len(started)]
-    if base:
-        share = points[-1] / POINTS_PER_LOGIT
-        weights += share * _learned_weights(base, started)
-        bias += share * (base.bias - EVEN)
-    kept = np.flatnonzero(believed[:count])
-    held_out = HeldOut(scores[kept], spam[kept], [corpus.categories[row] for row in kept])
-    spams, created = int(corpus.spam.sum()), datetime.now(UTC).isoformat(timespec="seconds")
-    hams = len(corpus) - spams
-    model = Model(stored(weights), bias, config.features, held_out, hams, spams, created)
+    model, scores = fit_with_extras(corpus, count, folds, config, base)
     return Candidate(model, scores[count:])
 
 

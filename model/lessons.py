@@ -21,7 +21,7 @@ from .scorer import Floats, Model, group_scales
 SITE = ""  # the user of the admin's lessons
 
 _SETTLED = 3.0  # points past the threshold, for mail like a lesson's
-_AIM = {True: 4.0, False: 10.0}  # points past the threshold that a nudge aims at, by class
+_AIM = {True: 2.0, False: 10.0}  # points past the threshold that a nudge aims at, by class
 _STEP = {True: 3.0, False: 10.0}  # the most that one nudge moves its own message
 _FIRST_VOTE, _FURTHER_VOTE, _ALL_VOTES = 0.25, 1.5, 4.0  # points
 _UNLIKE, _ALIKE = 0.35, 0.55  # likeness below which a lesson says nothing, and from which all

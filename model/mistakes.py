@@ -143,7 +143,7 @@ def _tallies(groups: Iterable[tuple[str, list[Mistake]]]) -> list[Tally]:
 def suspect_labels(corpus: Corpus, notes: list[Note], config: Config) -> list[Suspect]:
     """The messages whose label the rest of the mail contradicts, the surest first."""
     learner = Learner(corpus, error_costs(corpus.spam, corpus.categories, config.decision), config)
-    _, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS), lambda _: None)
+    _, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS))
     slope = SLOPE[learner.kind]
     inputs = [Input(margins, slope, slope / 3, slope / 20), Input(np.ones(len(corpus)), 0.0, 1.0)]
     against = calibrate(inputs, corpus.spam).logits * np.where(corpus.spam, -1, 1)

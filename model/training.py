@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import MailsiftError
 from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Example
-from .calibration import Curve, Input, calibrate
+from .calibration import Input, calibrate
 from .corpus import Corpus, Rows
 from .file import stored
 from .linear import Learner, Line
@@ -61,6 +61,22 @@ def fit_model(
         log.warning("the starter model has other [features], so training does not build on it")
         base = None
     folds = corpus.folds(FOLDS) if folds is None else folds
+    return fit_with_extras(corpus, len(corpus), folds, config, base, progress)[0]
+
+
+def fit_with_extras(
+    corpus: Corpus,
+    typical: int,
+    folds: Rows,
+    config: Config,
+    base: Model | None,
+    progress: Progress | None = None,
+) -> tuple[Model, Floats]:
+    """A model, and the held-out score of every message.
+
+    Only the first `typical` messages are like the mail that arrives. The rest shape the weights,
+    but not the calibration or the threshold.
+    """
     costs = error_costs(corpus.spam, corpus.categories, config.decision)
     learner = Learner(
         corpus, costs if corpus.importance is None else costs * corpus.importance, config
@@ -68,36 +84,38 @@ def fit_model(
     started = [name for name, signal in SIGNALS.items() if signal.start]
     others = _other_inputs(corpus, started, base)
 
-    def fit(believed: Rows) -> tuple[Line, Curve]:
-        line, margins = cross_fit(learner, believed, folds, progress or (lambda _: None))
-        slope = SLOPE[learner.kind]
-        own = Input(margins, slope, slope / 3, least=slope / 20)
-        return line, calibrate([own, *others], corpus.spam)
+    believed, prior = np.ones(len(corpus), bool), SLOPE[learner.kind]
+    for last in (False, True):
+        line, margins = cross_fit(learner, np.flatnonzero(believed), folds, progress)
+        inputs = [Input(margins, prior, prior / 3, least=prior / 20), *others]
+        columns = [each._replace(values=each.values[:typical]) for each in inputs]
+        curve = calibrate(columns, corpus.spam[:typical])
+        plausible = np.append(curve.doubt < 0.5, believed[typical:])
+        if last or curve.noise <= _NOISY or not _spans_folds(corpus, plausible, folds):
+            break
+        believed = plausible
 
-    line, curve = fit(np.arange(len(corpus)))
-    believed = np.ones(len(corpus), bool)
-    if curve.noise > _NOISY and _spans_folds(corpus, curve.doubt < 0.5, folds):
-        line, curve = fit(np.flatnonzero(curve.doubt < 0.5))
-        believed = curve.doubt < 0.5
-
-    slope, shift, *points = (curve.coefficients * POINTS_PER_LOGIT).tolist()
+    coefficients = curve.coefficients * POINTS_PER_LOGIT
+    scores = np.column_stack([each.values for each in inputs]) @ coefficients + EVEN
+    slope, shift, *points = coefficients.tolist()
     weights, bias = slope * line.weights, slope * line.bias + shift + EVEN
     weights[[SIGNAL_SLOTS[name] for name in started]] += points[: len(started)]
     if base:
         share = points[-1] / POINTS_PER_LOGIT
         weights += share * _learned_weights(base, started)
         bias += share * (base.bias - EVEN)
-    held_out = HeldOut(
-        curve.logits[believed] * POINTS_PER_LOGIT + EVEN,
-        corpus.spam[believed],
-        [corpus.categories[row] for row in np.flatnonzero(believed)],
-    )
-    created = datetime.now(UTC).isoformat(timespec="seconds")
-    return Model(stored(weights), bias, config.features, held_out, ham, spam, created)
+    kept = np.flatnonzero(believed[:typical])
+    held_out = HeldOut(scores[kept], corpus.spam[kept], [corpus.categories[row] for row in kept])
+    spam, created = int(corpus.spam.sum()), datetime.now(UTC).isoformat(timespec="seconds")
+    counts = len(corpus) - spam, spam
+    return Model(stored(weights), bias, config.features, held_out, *counts, created), scores
 
 
-def cross_fit(learner: Learner, rows: Rows, folds: Rows, progress: Progress) -> tuple[Line, Floats]:
+def cross_fit(
+    learner: Learner, rows: Rows, folds: Rows, progress: Progress | None = None
+) -> tuple[Line, Floats]:
     """The line for these rows, and every message's margin under a line that has not seen it."""
+    progress = progress or (lambda _: None)
     progress("fitting")
     line, mattered = learner.fit(rows)
     margins = np.zeros(len(folds))

@@ -43,6 +43,7 @@ MIGRATIONS = (
         user TEXT NOT NULL, kind TEXT NOT NULL, value TEXT NOT NULL, time REAL NOT NULL,
         PRIMARY KEY (user, kind, value)
     ) WITHOUT ROWID;
+    CREATE INDEX correspondents_by_time ON correspondents (time);
     CREATE TABLE models (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, event TEXT NOT NULL, ham INTEGER NOT NULL,
         spam INTEGER NOT NULL, cost REAL, cost_before REAL, note TEXT NOT NULL,

@@ -5,6 +5,7 @@ from base64 import b64encode
 import dkim
 from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
+
 from mailsift.lookups.errors import LookupFailed
 
 MAIL = b"From: Ann <ann@example.com>\r\nTo: bo@example.net\r\nSubject: Lunch\r\n\r\nAt noon?\r\n"

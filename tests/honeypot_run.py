@@ -9,11 +9,12 @@ import smtplib
 import socket
 
 from entrance_support import Recorder
+from postfix_run import POSTFIX, wait_until
+from smtp_support import HAM
+
 from mailsift.config import Config, Learning
 from mailsift.milter.proxy import ProxyServer
 from mailsift.milter.server import MilterServer
-from postfix_run import POSTFIX, wait_until
-from smtp_support import HAM
 
 PORTS = {"after": 2526, "before": 2527, "milter": 2528}
 CONFIG = Config(learning=Learning(honeypots=("trap@example.test",)))

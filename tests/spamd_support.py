@@ -6,6 +6,7 @@ import socket
 import threading
 
 import uvloop
+
 from mailsift.config import Config, Dns
 from mailsift.milter.spamd import SpamdServer
 

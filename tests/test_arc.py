@@ -3,6 +3,7 @@ import needs
 import pytest
 import yaml
 from dkim_support import KEYS, MAIL, PRIVATE, dead, stalwart_case, zone
+
 from mailsift.lookups.arc import check_arc
 
 

@@ -3,6 +3,7 @@ import random
 import authres
 import needs
 import pytest
+
 from mailsift.mail.authresults import authserv_id, format_results, parse_results
 from mailsift.mail.evidence import Evidence, Signature
 from mailsift.mail.mime import Message

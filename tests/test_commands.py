@@ -5,8 +5,9 @@ from importlib.metadata import version
 
 import pytest
 from cli_support import MAILSIFT, letter, mailsift, model_bytes, refusal, write_corpus
-from mailsift.cli.main import COMMANDS, cli
 from needs import ROOT
+
+from mailsift.cli.main import COMMANDS, cli
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import made_mail
 import needs
 import pytest
 from cli_support import mailsift, refusal
+
 from mailsift.mail.mime import Message
 from mailsift.mail.old_verdicts import as_sent, filter_in_use, read_marks, verdict_of
 from mailsift.mail.values import Verdict

@@ -3,12 +3,13 @@ import tomllib
 
 import msgspec
 import pytest
+from needs import ROOT
+
 from mailsift import config
 from mailsift import configfile as settings
 from mailsift.config import Config, parse_address
 from mailsift.configfile import load_config, setting_names
 from mailsift.errors import MailsiftError
-from needs import ROOT
 
 
 def load(folder, text):

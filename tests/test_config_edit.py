@@ -4,6 +4,7 @@ import os
 
 import needs
 import pytest
+
 from mailsift.configfile import load_config
 from mailsift.errors import MailsiftError
 from mailsift.store.config_edit import write_settings

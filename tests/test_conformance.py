@@ -6,6 +6,7 @@ import re
 
 import needs
 import pytest
+
 from mailsift.config import Config
 from mailsift.mail.content import MAX_TEXT_BYTES, read_content
 from mailsift.mail.mime import Message

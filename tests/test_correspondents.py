@@ -5,6 +5,8 @@ import time
 
 import pytest
 from entrance_support import Recorder
+from smtp_support import Client, RunningProxy, Sink
+
 from mailsift.config import Learning, Outgoing
 from mailsift.feedback.correspondents import note_sent
 from mailsift.mail.mime import Message
@@ -12,7 +14,6 @@ from mailsift.mail.values import Envelope
 from mailsift.milter.proxy import OutgoingServer
 from mailsift.store.correspondents import ADDRESS, Correspondents
 from mailsift.store.database import Store
-from smtp_support import Client, RunningProxy, Sink
 
 SENT = b"X-Spam-Flag: YES\r\nMessage-ID: <One@x.test>\r\n\r\n.pills caf\xe9\r\n"
 ANSWER = Message(b"References: <zero@x.test>\r\n <One@x.test>\r\n\r\nYes.\r\n")

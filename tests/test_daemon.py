@@ -12,6 +12,7 @@ import pytest
 from aiosmtpd.controller import UnixSocketController
 from cli_support import MAILSIFT, letter, mailsift, model_bytes, refusal
 from dns_support import unbound
+
 from mailsift.daemon.watch import POLL, SETTLE
 from mailsift.mail.printable import printable
 
@@ -255,3 +256,15 @@ def test_dns_evidence_and_a_new_rule_reach_the_headers(site):
     assert all(result in listed for result in ("spf=fail", "listed=client/bl.test/192.0.2.9"))
     assert "CLIENT_BLOCKLISTED=6.0" in listed
     assert "X-Spam-Reasons: RULE_A=500.0" in ruled
+
+
+def test_the_starter_serves_while_the_model_is_of_older_features(site, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("mailsift.model.file.FEATURE_VERSION", 0)
+        stale = model_bytes.__wrapped__()
+    (site.folder / "state").mkdir()
+    (site.folder / "state/model.safetensors").write_bytes(stale)
+    site.start()
+    site.logged("the starter model serves")
+    with site.connect() as client:
+        assert "score=" in site.send(client)

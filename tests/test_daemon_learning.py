@@ -16,13 +16,14 @@ import urllib.request
 import pytest
 import test_daemon
 from cli_support import letter, mailsift, model_bytes, refusal
+from test_daemon import eventually
+
 from mailsift.configfile import parse_config
 from mailsift.daemon.control import ask_status
 from mailsift.errors import MailsiftError
 from mailsift.mail.values import Envelope, Verdict
 from mailsift.store.database import Store
 from mailsift.store.journal import Entry, prune, write_entries
-from test_daemon import eventually
 
 site = test_daemon.site
 GROUP = grp.getgrgid(os.getgid()).gr_name

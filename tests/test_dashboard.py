@@ -7,6 +7,7 @@ import time
 import needs
 import pytest
 from dashboard_support import Browser, Dashboard, add_entry, add_lesson, fill
+
 from mailsift.store import overview
 from mailsift.store.database import Store
 from mailsift.web import gate, pages

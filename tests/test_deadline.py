@@ -4,6 +4,7 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+
 from mailsift.config import Config, Limits
 from mailsift.daemon.deadline import TimedScan
 from mailsift.mail.values import Envelope, Verdict

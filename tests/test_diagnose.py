@@ -6,6 +6,7 @@ import random
 import pytest
 from cli_support import mailsift, refusal, write_corpus
 from made_mail import COMMON, examples, message, words
+
 from mailsift.config import Config, Decision, Features
 from mailsift.features.extract import sample_of
 from mailsift.features.kinds import guess_kind

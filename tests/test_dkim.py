@@ -7,6 +7,7 @@ import needs
 import pytest
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicNumbers
 from dkim_support import KEYS, MAIL, dead, rsa_record, sign, stalwart_case, zone
+
 from mailsift.lookups import canonical
 from mailsift.lookups.arc import check_arc
 from mailsift.lookups.dkim import MAX_SIGNATURES, verify_signatures

@@ -5,10 +5,11 @@ import tomllib
 
 import pytest
 from cli_support import letter, mailsift, model_bytes, refusal, write_corpus
+from test_daemon import site  # noqa: F401
+
 from mailsift.errors import MailsiftError
 from mailsift.features.facets import language
 from mailsift.store.examples import LabelledMail
-from test_daemon import site  # noqa: F401
 
 
 @pytest.fixture

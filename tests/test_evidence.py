@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from evidence_cases import DNS_CASES, SIGNED
 from made_mail import examples, message
+from msgspec.structs import replace
+
 from mailsift.config import Config
 from mailsift.configfile import parse_config
 from mailsift.errors import MailsiftError
@@ -15,7 +17,6 @@ from mailsift.mail.values import Envelope
 from mailsift.milter.headers import tag
 from mailsift.model.training import train
 from mailsift.pipeline import Pipeline
-from msgspec.structs import replace
 
 OWN = "Received: from out.example.org (out.example.org [192.0.2.1]) by mx.test with ESMTP\n"
 HAM, SPAM = (OWN.encode() + example.raw for example in examples(2, seed=5, clear=0.6))

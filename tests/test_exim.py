@@ -12,11 +12,12 @@ from pathlib import Path
 import needs
 import pytest
 from cli_support import letter, mailsift
+from spamd_support import OFFLINE, Spamd
+
 from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.milter.headers import verdict_fields
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
-from spamd_support import OFFLINE, Spamd
 
 UNPACKED = needs.ROOT / "build" / "exim"
 SNIPPETS = needs.ROOT / "integrations" / "exim"

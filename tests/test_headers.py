@@ -5,6 +5,7 @@ import email
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from mailsift.config import Actions, Config
 from mailsift.features.extract import read, sample_of
 from mailsift.features.groups import vectorise

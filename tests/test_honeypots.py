@@ -15,6 +15,10 @@ import needs
 import pytest
 from cli_support import mailsift, refusal
 from entrance_support import Recorder
+from smtp_support import HANG_UP, SPAM, RunningProxy, Sink
+from test_milter import OPEN, wire
+from test_proxy_lmtp import FULL, SAVED, greet, outcome, submit
+
 from mailsift.config import Actions, Config, Learning
 from mailsift.feedback import honeypots
 from mailsift.feedback.teacher import Teacher
@@ -23,9 +27,6 @@ from mailsift.milter.packets import Decoder
 from mailsift.milter.server import MilterServer
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.store.database import Store
-from smtp_support import HANG_UP, SPAM, RunningProxy, Sink
-from test_milter import OPEN, wire
-from test_proxy_lmtp import FULL, SAVED, greet, outcome, submit
 
 LEARNING = Learning(honeypots=("H@Example.test", "i@example.test"))
 RAW = b"Subject: offer \x1b[2J\r\nMessage-ID: <1@x.test>\r\n\r\ncheap pills caf\xe9\r\n"

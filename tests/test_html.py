@@ -1,5 +1,6 @@
 import pytest
 from made_mail import message
+
 from mailsift.mail.content import read_content
 from mailsift.mail.html import read_html
 from mailsift.mail.mime import Message

@@ -5,6 +5,7 @@ import logging
 
 import pytest
 from dns_support import Stub, txt, unbound
+
 from mailsift.config import Dns, parse_resolver, parse_zone
 from mailsift.errors import MailsiftError
 from mailsift.lookups import checker as checker_module

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
+from sklearn import metrics as sk
+
 from mailsift.config import Decision
 from mailsift.model.intervals import intervals, messages_to_show, paired_interval, share_interval
 from mailsift.model.metrics import measure
 from mailsift.model.scale import EVEN
 from mailsift.model.scored import Scored, columns
 from mailsift.model.sweep import at_threshold, best_threshold, sweep
-from scipy.stats import binomtest
-from sklearn import metrics as sk
 
 
 def made(seed, count=None):

@@ -9,6 +9,7 @@ import needs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from mailsift.config import Actions, Config, Limits
 from mailsift.mail.values import Envelope, Verdict
 from mailsift.milter import server as milter

@@ -6,6 +6,7 @@ from email.message import EmailMessage
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from mailsift.mail import mime
 from mailsift.mail.content import read_content
 from mailsift.mail.decoding import decode_header, parse_parameters

@@ -1,5 +1,6 @@
 import pytest
 from made_mail import message
+
 from mailsift.config import Config, Features
 from mailsift.features.extract import sample_of
 from mailsift.features.misspelling import unmask

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from made_mail import examples
+
 from mailsift.config import Config, Decision, Features
 from mailsift.errors import MailsiftError
 from mailsift.model import file

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_mail import message
+
 from mailsift import pipeline as pipeline_module
 from mailsift.config import Config, Decision
 from mailsift.features.extract import GTUBE

@@ -5,12 +5,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from smtp_support import HAM, HANG_UP, SILENCE, SPAM, RunningProxy, Sink
+
 from mailsift.config import Limits, Proxy
 from mailsift.mail.values import Envelope
 from mailsift.milter import connection
 from mailsift.milter import proxy as proxy_module
 from mailsift.milter.headers import tag
-from smtp_support import HAM, HANG_UP, SILENCE, SPAM, RunningProxy, Sink
 
 MESSAGE = b"Subject: lunch\r\n\r\nAt noon?\r\n"
 MAIL, RCPT = b"MAIL FROM:<a@example.org>", b"RCPT TO:<b@example.test>"

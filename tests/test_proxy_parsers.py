@@ -5,6 +5,7 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from mailsift.milter import xforward
 from mailsift.milter.smtp import (
     MAX_COMMAND,

@@ -1,6 +1,7 @@
 from ipaddress import ip_network
 
 import pytest
+
 from mailsift.mail.mime import Message
 from mailsift.mail.received import parse_received
 from mailsift.mail.route import trace

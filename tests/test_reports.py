@@ -8,6 +8,7 @@ import subprocess
 import needs
 import numpy as np
 import pytest
+
 from mailsift.cli.reporting import Output
 from mailsift.web.blocks import Figure, Plot, Report, Section, Series, Table, Text
 from mailsift.web.report import as_html

@@ -9,6 +9,7 @@ import needs
 import pytest
 from cli_support import MAILSIFT, mailsift, refusal, write_corpus
 from made_mail import examples, message, words
+
 from mailsift.cli.train import _put_in_force
 from mailsift.config import Config, Features
 from mailsift.feedback import retrain_mail

@@ -11,6 +11,7 @@ from pathlib import Path
 import needs
 import pytest
 from cli_support import MAILSIFT, mailsift, write_corpus
+
 from mailsift.configfile import load_config
 from mailsift.errors import MailsiftError
 from mailsift.store.files import write_atomically

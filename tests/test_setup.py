@@ -12,6 +12,7 @@ import dkim
 import needs
 import pytest
 from cli_support import MAILSIFT, mailsift, refusal
+
 from mailsift.features.extract import GTUBE
 
 SPAM = f"From: a@example.net\r\nTo: b@example.test\r\nSubject:  hi\r\n\r\n{GTUBE}\r\n".encode()

@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from mailsift.errors import MailsiftError
 from mailsift.store.examples import LabelledMail
 from mailsift.store.sources import Sources

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from dns.rdtypes.ANY.TXT import TXT
 from dns_support import Stub, txt, unbound
+
 from mailsift.lookups.resolver import Lookups, Resolver
 from mailsift.lookups.spf import Spf
 

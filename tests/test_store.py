@@ -7,6 +7,7 @@ import os
 import pytest
 from cli_support import mailsift, refusal
 from made_mail import message
+
 from mailsift.store import database
 from mailsift.store.database import Store, StoreError
 from mailsift.store.kept import pack

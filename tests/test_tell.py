@@ -2,10 +2,11 @@
 
 import pytest
 from entrance_support import Recorder
-from mailsift.config import Learning
 from msgspec.structs import replace
 from spamd_support import OFFLINE, Spamd, request
 from test_spamd import HAM, MESSAGE, spamc
+
+from mailsift.config import Learning
 
 
 @pytest.fixture

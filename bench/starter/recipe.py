@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sources import SOURCES, choose, masked_sample
+from synthetic import generate
+
 from mailsift.config import Config
 from mailsift.features.extract import sample_of
 from mailsift.features.groups import BOUNDS, GAINS, GROUPS, Slots, vectorise
@@ -16,8 +19,6 @@ from mailsift.model.file import stored
 from mailsift.model.linear import Learner, Line
 from mailsift.model.scorer import HeldOut, Model
 from mailsift.model.threshold import choose_threshold
-from sources import SOURCES, choose, masked_sample
-from synthetic import generate
 
 SYNTHETIC = "synthetic"
 SYNTHETIC_MESSAGES = 3000

@@ -13,14 +13,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from recipe import THRESHOLD, StarterLearner, training_rows
+from sources import SOURCES, read_source
+
 from mailsift.config import Config
 from mailsift.errors import MailsiftError
 from mailsift.features.extract import sample_of
 from mailsift.features.groups import vectorise
 from mailsift.mail.values import Envelope
 from mailsift.model.scorer import group_sums
-from recipe import THRESHOLD, StarterLearner, training_rows
-from sources import SOURCES, read_source
 
 MOST_JUDGED = 2000  # messages of a source
 
