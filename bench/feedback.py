@@ -92,7 +92,8 @@ def hostile(corpus):
         scores = [score(model, taught, v, f"user{1 + n % 9}") for n, v in enumerate(ham)]
         tagged = sum(value >= threshold for value in scores)
         print(
-            f"{len(lessons)} hostile reports: {tagged} of {len(ham)} hams tagged, {tagged / len(ham):.2%}"
+            f"{len(lessons)} hostile reports: {tagged} of {len(ham)} hams tagged,",
+            f"{tagged / len(ham):.2%}",
         )
 
 

@@ -12,8 +12,8 @@ from .smtp_ends import Sink, on_the_wire, send
 
 
 class MailsiftProxy(Peer):
-    """Default settings, less DNS and category costs. Charged for receiving, scoring, logging, tagging
-    and relaying."""
+    """Default settings, less DNS and category costs. Charged for receiving, scoring, logging,
+    tagging and relaying."""
 
     PORT = 10025
     route = "after-queue"
