@@ -37,12 +37,25 @@ from .errors import MailsiftError
 SYSTEM_CONFIG = Path("/etc/mailsift/mailsift.toml")
 
 
+def user_config() -> Path:
+    """Where a desktop user's settings are, whether or not the file exists."""
+    named = os.environ.get("XDG_CONFIG_HOME", "")
+    # The XDG Base Directory Specification has a relative path ignored.
+    folder = named if os.path.isabs(named) else os.path.expanduser("~/.config")
+    return Path(folder, "mailsift", "mailsift.toml")
+
+
 def find_config(path: Path | None = None) -> Path | None:
-    """The file to read: the one given, $MAILSIFT_CONFIG, or the system's if there is one."""
+    """The file to read: the one given, $MAILSIFT_CONFIG, or the user's or else the system's.
+
+    Root has no file of its own, so that its commands always mean the service.
+    """
     if path is not None:
         return path
     if named := os.environ.get("MAILSIFT_CONFIG"):
         return Path(named)
+    if os.geteuid() != 0 and os.path.lexists(own := user_config()):
+        return own
     return SYSTEM_CONFIG if os.path.lexists(SYSTEM_CONFIG) else None
 
 

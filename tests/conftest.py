@@ -16,5 +16,6 @@ def _apart_from_this_machine(tmp_path_factory):
     offline.write_text("dns.enabled = false\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MAILSIFT_CONFIG", os.fspath(offline))
+        patch.setenv("XDG_CONFIG_HOME", os.fspath(offline.parent))
         patch.delenv("NOTIFY_SOCKET", raising=False)
         yield
