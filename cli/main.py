@@ -31,7 +31,7 @@ COMMANDS = {
     "data": "Export or erase what is stored about a user.",
     "caught": "List or recover what the honeypots caught.",
     "imap": "Filter and learn in IMAP accounts, beside any mail client.",
-    "setup": "Print the snippets that connect a mail server to this installation.",
+    "setup": "Connect a mail server, systemd or Thunderbird to this installation.",
     "doctor": "Check the installation, and say how to mend what fails.",
     "status": "Show the model in force, the threshold and the counts.",
 }

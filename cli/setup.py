@@ -10,19 +10,26 @@ from ..errors import MailsiftError
 from ..mail.printable import printable
 from .common import FILE, Setup, setup_options
 
-TARGETS = ("postfix", "exim", "dovecot", "systemd")
+TARGETS = ("postfix", "exim", "dovecot", "systemd", "thunderbird")
 
 
 @click.command()
 @setup_options
 @click.argument("target", type=click.Choice(TARGETS, case_sensitive=False))
 @click.option("--write", "folder", type=FILE, metavar="DIR", help="Save the files in this folder.")
-@click.option("--force", is_flag=True, help="With --write, replace files that differ.")
-def setup(given: Setup, target: str, folder: Path | None, force: bool) -> None:
+@click.option("--force", is_flag=True, help="When writing, replace files that differ.")
+@click.option("--install", is_flag=True, help="For thunderbird: install for this user.")
+def setup(given: Setup, target: str, folder: Path | None, force: bool, install: bool) -> None:
     """Print the snippets that connect a mail server, or systemd, to this installation.
 
     They hold the addresses in your settings. Nothing is changed without --write.
+    For thunderbird it lists the files of the add-on and its host, which --install writes.
     """
+    if target == "thunderbird":
+        _thunderbird(given, folder, force, install)
+        return
+    if install:
+        raise MailsiftError(f"--install is for thunderbird; for {target}, use --write DIR")
     from ..daemon import snippets
 
     if force and folder is None:
@@ -36,7 +43,7 @@ def setup(given: Setup, target: str, folder: Path | None, force: bool) -> None:
     )
     files, notes = getattr(snippets, target)(site)
     if folder is not None:
-        _write(files, folder, force)
+        _write({folder / name: text.encode() for name, text in files.items()}, force)
     elif len(files) == 1:
         click.echo("".join(files.values()), nl=False)
     else:
@@ -45,9 +52,27 @@ def setup(given: Setup, target: str, folder: Path | None, force: bool) -> None:
         click.echo(f"Note: {printable(note)}", err=True)
 
 
-def _write(files: dict[str, str], folder: Path, force: bool) -> None:
+def _thunderbird(given: Setup, folder: Path | None, force: bool, install: bool) -> None:
+    from . import thunderbird
+
+    if force and not (install or folder):
+        raise MailsiftError("--force needs --install or --write DIR")
+    place = (folder or thunderbird.home_folder()).absolute()
+    wanted = thunderbird.files(given, place)
+    if not (install or folder):
+        for path in wanted:
+            click.echo(f"would write {printable(str(path))}")
+        click.echo("Nothing was changed. To go ahead, add --install.")
+        return
+    _write(wanted, force)
+    click.echo(
+        "In Thunderbird, open Add-ons and Themes, choose Install Add-on From File under the gear, "
+        f"and pick {printable(str(place / thunderbird.XPI))}"
+    )
+
+
+def _write(wanted: dict[Path, bytes], force: bool) -> None:
     """Every file is looked at before the first is written."""
-    wanted = {folder / name: text.encode() for name, text in files.items()}
     same = {path for path, data in wanted.items() if path.exists() and path.read_bytes() == data}
     differing = [str(path) for path in wanted if path.exists() and path not in same]
     if differing and not force:

@@ -136,3 +136,10 @@ def test_installed_outside_the_checkout_it_runs_the_demo(origin, wheel, checkout
     output = run(tmp_path / "venv/bin/mailsift", "demo", cwd=tmp_path)
     assert "X-Spam-Status: Yes" in output
     assert "X-Spam-Status: No" in output
+
+    home = {"HOME": str(tmp_path)}
+    run(tmp_path / "venv/bin/mailsift", "setup", "thunderbird", "--install", env=home, cwd=tmp_path)
+    folder = tmp_path / ".config/mailsift/thunderbird"
+    with zipfile.ZipFile(folder / "mailsift.xpi") as archive:
+        assert "manifest.json" in archive.namelist()
+    assert "bad request" in run(folder / "mailsift-host", input="\0" * 4, errors="replace")

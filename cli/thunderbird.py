@@ -1,0 +1,65 @@
+"""The files that connect Thunderbird to this installation, for the user who asks."""
+
+import io
+import json
+import os
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+
+from ..configfile import SYSTEM_CONFIG, find_config, user_config
+from .common import Setup
+
+ADD_ON = Path(__file__).parent.parent / "thunderbird"
+XPI = "mailsift.xpi"
+_NEW_CONFIG = b'# Your own settings for mailsift. Every key has a default.\nstate_dir = "state"\n'
+
+
+def home_folder() -> Path:
+    """Where the add-on and the launcher go unless the user names a place."""
+    return user_config().parent / "thunderbird"
+
+
+def files(given: Setup, folder: Path) -> dict[Path, bytes]:
+    """What to write, by absolute path. Settings are among it only if the user has none."""
+    wanted = {}
+    config_file = find_config(given.config_file)
+    # The system's settings are the service's, whose store a desktop user cannot write to.
+    if config_file is None or (config_file == SYSTEM_CONFIG and given.config_file is None):
+        config_file = user_config()
+        if not os.path.lexists(config_file):
+            wanted[config_file] = _NEW_CONFIG
+    if not wanted:
+        Setup(config_file, given.model_file).pipeline()  # a fault is better told now
+
+    # -I: neither the folder nor the environment that Thunderbird starts us in supplies modules.
+    command = [sys.executable, "-I", "-m", "mailsift.cli.native_host"]
+    command += ["--config", str(config_file.absolute())]
+    if given.model_file:
+        command += ["--model", str(given.model_file.absolute())]
+    launcher = folder / "mailsift-host"
+    script = f"#!/bin/sh\nexport OPENBLAS_NUM_THREADS=1\nexec {shlex.join(command)}\n"
+    wanted[launcher] = os.fsencode(script)
+
+    add_on = json.loads((ADD_ON / "manifest.json").read_bytes())
+    manifest = {
+        "name": "mailsift",
+        "description": "Scores mail and takes lessons for the mailsift add-on",
+        "path": str(launcher),
+        "type": "stdio",
+        "allowed_extensions": [add_on["browser_specific_settings"]["gecko"]["id"]],
+    }
+    hosts = Path.home() / ".mozilla/native-messaging-hosts"
+    wanted[hosts / "mailsift.json"] = json.dumps(manifest, indent=2).encode() + b"\n"
+    wanted[folder / XPI] = _packed()
+    return wanted
+
+
+def _packed() -> bytes:
+    """Without dates, so that the same add-on is the same bytes."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for path in sorted(ADD_ON.iterdir()):
+            archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
+    return data.getvalue()
