@@ -144,6 +144,7 @@ def test_in_thunderbird_a_verdict_shows_and_a_click_becomes_a_lesson(home):
     seen = json.loads(result.stdout)
 
     assert "mailsift setup thunderbird --install" in seen["without host"]
+    assert "<b>bold</b>" in seen["faulty settings"]  # markup in a reply stays text
     assert seen["spam"].startswith("Spam. Score ")
     assert "the other reasons together" in seen["spam"]
     assert not seen["good is junk"]

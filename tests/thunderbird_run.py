@@ -167,7 +167,12 @@ def story(app):
     app.deliver("good@test", sample("1-colleague.eml"))
     app.open("good@test")
     seen["without host"] = app.banner("not found")
+    (OURS / "mailsift.toml").write_text('"<b>bold</b>" = 1\n')
     hidden.rename(manifest)
+    app.deliver("other@test", sample("1-colleague.eml"))
+    app.open("other@test")
+    seen["faulty settings"] = app.banner("unknown setting")
+    (OURS / "mailsift.toml").write_text("")
 
     app.deliver("filtered@test", sample("3-mailing-list.eml"), filtered=True)
     app.deliver("spam@test", sample("2-pharmacy.eml"))
