@@ -156,6 +156,27 @@ class Limits(Table, frozen=True):
     scan_time: Positive = 10.0
 
 
+class Account(Table, frozen=True):
+    host: Annotated[str, Meta(pattern=r"\A(?:(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-fA-F:]+)\Z")]
+    user: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]+\Z")]
+    port: Annotated[int, Meta(ge=1, le=65535)] | None = None  # 993, or 143 without implicit TLS
+    security: Literal["tls", "starttls"] = "tls"
+    ca_file: str | None = None  # the system's authorities
+    auth: Literal["password", "oauth2"] = "password"
+    secret_command: str | None = None
+    secret_credential: Annotated[str, Meta(pattern=r"\A\w[\w.@-]*\Z")] | None = None
+    junk: str | None = None  # found by its special-use flag or its name
+
+    @property
+    def name(self) -> str:
+        return f"{self.user} at {self.host}"
+
+
+class Imap(Table, frozen=True):
+    accounts: tuple[Account, ...] = ()
+    poll: Annotated[float, Meta(ge=0.1, le=1500)] = 15.0  # seconds; IDLE ends at 29 minutes
+
+
 class Config(Table, frozen=True):
     state_dir: str = "state"
     model: str | None = None
@@ -173,6 +194,7 @@ class Config(Table, frozen=True):
     outgoing: Outgoing | None = None
     web: Web | None = None
     learning: Learning = Learning()
+    imap: Imap = Imap()
     log: Log = Log()
     actions: Actions = Actions()
     dns: Dns = Dns()

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from .config import (
     LISTENERS,
+    Account,
     Address,
     Authentication,
     Config,
@@ -120,6 +121,8 @@ def _tidy(document: dict[str, Any], table: type[Table], prefix: str) -> None:
     """Refuse unknown keys, and put choices such as "Auto" in lower case."""
     known = {item.name: item.type for item in msgspec.structs.fields(table)}
     for key, value in document.items():
+        if table is Account and key in ("password", "token"):
+            raise MailsiftError(f"{prefix + key}: secrets are not kept here; use secret_command")
         if key not in known:
             # A right key under the wrong table is as common as a typing slip.
             elsewhere = [name for name in setting_names() if name.split(".")[-1] == key]
@@ -176,8 +179,10 @@ def _anchored(config: Config, folder: Path) -> Config:
     if config.learning.socket is not None:
         named = config.learning.socket.removeprefix("unix:")
         moved["learning"] = replace(config.learning, socket=path(named) if named else None)
+    accounts = (replace(a, ca_file=a.ca_file and path(a.ca_file)) for a in config.imap.accounts)
     return replace(
         config,
+        imap=replace(config.imap, accounts=tuple(accounts)),
         state_dir=path(config.state_dir),
         model=path(config.model) if config.model else None,
         **moved,
@@ -206,6 +211,7 @@ def _check_values(config: Config) -> None:
             for zone in getattr(config.dns, key)
         ),
         ("authentication", _check_ids, config.authentication),
+        ("imap.accounts", _check_accounts, config.imap.accounts),
         ("senders", _check_senders, config.senders),
         *(("recipients", parse_sender, key) for key in config.recipients),
         *((f"recipients.{key}", _check_senders, lists) for key, lists in config.recipients.items()),
@@ -242,6 +248,15 @@ def check_loops(config: Config) -> None:
                 check_relay(listen, relay, name)
         except MailsiftError as error:
             raise MailsiftError(f"{key}: {error}") from None
+
+
+def _check_accounts(accounts: tuple[Account, ...]) -> None:
+    names = [account.name.lower() for account in accounts]
+    for account in accounts:
+        if bool(account.secret_command) == bool(account.secret_credential):
+            raise MailsiftError(f"{account.name} needs one of secret_command and secret_credential")
+        if names.count(account.name.lower()) > 1:
+            raise MailsiftError(f"{account.name} is named twice")
 
 
 def _check_honeypot(text: str) -> None:

@@ -1,5 +1,6 @@
 """`mailsift train`: fit a model to labelled mail and write it."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -45,7 +46,7 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
         else:
             sampler = Sampler()
             model = fit(sampler.watch(examples), config, base, show)
-            _put_in_force(model, sampler, from_scratch, config)
+            put_in_force(model, sampler, from_scratch, config)
 
     threshold = Pipeline(config, model).threshold
     held_out = model.held_out
@@ -58,11 +59,16 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     click.echo(f"Wrote {printable(str(config.model_path))}")
 
 
-def _put_in_force(model: "Model", sampler: "Sampler", from_scratch: bool, config: "Config") -> None:
+def put_in_force(
+    model: "Model", sampler: "Sampler", from_scratch: bool, config: "Config", replace: bool = True
+) -> None:
+    """Install the model and keep the sample. Without `replace`, a model that is there stays."""
     from ..store.database import Store
     from ..store.history import Entry, basis_of, install, model_lock, record
 
     with model_lock(config.model_path, wait=True):
+        if not replace and os.path.lexists(config.model_path):
+            return
         digest = install(config.model_path, model)
         try:
             with Store(config.state_dir) as store:

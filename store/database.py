@@ -44,6 +44,15 @@ MIGRATIONS = (
         PRIMARY KEY (user, kind, value)
     ) WITHOUT ROWID;
     CREATE INDEX correspondents_by_time ON correspondents (time);
+    CREATE TABLE imap_folders (
+        user TEXT NOT NULL, host TEXT NOT NULL, folder TEXT NOT NULL, validity INTEGER NOT NULL,
+        next_uid INTEGER NOT NULL, renumbered INTEGER NOT NULL, PRIMARY KEY (user, host, folder)
+    ) WITHOUT ROWID;
+    CREATE TABLE imap_messages (
+        user TEXT NOT NULL, host TEXT NOT NULL, digest TEXT NOT NULL, key TEXT NOT NULL,
+        state TEXT NOT NULL, validity INTEGER, uid INTEGER, PRIMARY KEY (user, host, digest)
+    ) WITHOUT ROWID;
+    CREATE INDEX imap_messages_by_key ON imap_messages (key);
     CREATE TABLE models (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, event TEXT NOT NULL, ham INTEGER NOT NULL,
         spam INTEGER NOT NULL, cost REAL, cost_before REAL, note TEXT NOT NULL,

@@ -24,6 +24,8 @@ _TABLES = {
     "samples": (("id",), ()),
     "caught": (("id",), ("sender", "recipients")),
     "correspondents": (("user", "kind", "value"), ("user", "value")),
+    "imap_folders": (("user", "host", "folder"), ("user",)),
+    "imap_messages": (("user", "host", "digest"), ("user",)),
 }
 _WITH_MAIL = ("lessons", "samples", "caught")
 _FIELDS = {"from", "sender", "return-path", "to", "cc", "bcc", "delivered-to", "x-original-to"}
@@ -33,7 +35,7 @@ _PAGE = 200  # rows in memory at a time
 
 class Person:
     def __init__(self, address: str) -> None:
-        """An address, or a bare login, under which only lessons and correspondents are filed."""
+        """An address, or a bare login, which finds only the rows that have it as their user."""
         self.address = address.strip().lower()
         form = r"[^\s@<>,]+(?:@[^\s@<>,]+)?"
         if not self.address.isprintable() or not re.fullmatch(form, self.address):
