@@ -67,7 +67,8 @@ def setup_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "config_file",
         type=FILE,
         metavar="FILE",
-        help="Settings. Default: $MAILSIFT_CONFIG, else /etc/mailsift/mailsift.toml if it exists.",
+        help="Settings. Default: $MAILSIFT_CONFIG, else mailsift.toml in ~/.config/mailsift "
+        "or /etc/mailsift.",
     )
     @click.option(
         "--model",

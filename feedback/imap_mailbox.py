@@ -17,8 +17,8 @@ from ..mail.mime import Message
 from ..mail.route import as_queued
 from ..store.imap_state import Cursor, Record, State
 from ..store.kept import MOST_KEPT, message_key
-from ..store.mailbox import _LEFT_OUT as LEFT_OUT_NAMES
 from ..store.mailbox import JUNK
+from ..store.mailbox import LEFT_OUT as LEFT_OUT_NAMES
 from ..store.sources import first_field
 from .imap_login import RefusedError
 
@@ -29,7 +29,7 @@ Role = Literal["inbox", "junk", "other"]
 _BATCH = 100  # messages in memory at a time
 # RFC 6154 and 8457: folders that cannot be opened, mirror others, or hold no sorted incoming mail.
 _SKIPPED = {rb"\noselect", rb"\nonexistent", rb"\all", rb"\flagged", rb"\important"}
-_LEFT_OUT = {rb"\trash", rb"\drafts", rb"\sent"}
+LEFT_OUT = {rb"\trash", rb"\drafts", rb"\sent"}
 
 
 class Letter(NamedTuple):
@@ -84,7 +84,7 @@ class Mailbox:
         }
         usable = [name for name, (flags, _) in listed.items() if not flags & _SKIPPED]
         parts = {name: name.lower().split(listed[name][1]) for name in listed}
-        bins = [parts[name] for name, (flags, _) in listed.items() if flags & _LEFT_OUT]
+        bins = [parts[name] for name, (flags, _) in listed.items() if flags & LEFT_OUT]
         flagged = [name for name in usable if rb"\junk" in listed[name][0]]
 
         def below(name: str, tops: Iterable[list[str]]) -> bool:

@@ -18,7 +18,7 @@ JUNK = re.compile(
     r"junk([ -]?e?-?mail)?|spam|bulk( mail)?|(courrier )?indésirables?|correo no deseado"
     r"|posta indesiderata|ongewenste e-mail|спам"
 )
-_LEFT_OUT = re.compile(
+LEFT_OUT = re.compile(
     r"trash|bin|deleted( items| messages)?|drafts?|templates|outbox|unsent messages"
     r"|sent([ -](items|messages|mail))?|all mail"
     r"|papierkorb|gelöschte (elemente|objekte)|entwürfe|gesendet(e (elemente|objekte))?"
@@ -36,7 +36,7 @@ def read_mailbox(root: Path, sources: Sources, as_filed: bool = False) -> Iterat
         if box.is_file() and box.stat().st_size == 0:  # an emptied mbox
             continue
         names = folder_names(box.relative_to(root))
-        if any(map(_LEFT_OUT.fullmatch, names)):
+        if any(map(LEFT_OUT.fullmatch, names)):
             continue
         junk = any(map(JUNK.fullmatch, names))
         inbox = _is_inbox(box, root, names)
