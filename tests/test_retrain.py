@@ -10,7 +10,7 @@ import pytest
 from cli_support import MAILSIFT, mailsift, refusal, write_corpus
 from made_mail import examples, message, words
 
-from mailsift.cli.train import _put_in_force
+from mailsift.cli.train import put_in_force
 from mailsift.config import Config, Features
 from mailsift.feedback import retrain_mail
 from mailsift.feedback.retrain import retrain
@@ -25,7 +25,7 @@ from mailsift.store.samples import Sampler, stored_samples
 
 def site(folder, mail=None, most=2500):
     config, sampler = Config(state_dir=str(folder / "state")), Sampler(most)
-    _put_in_force(train(sampler.watch(mail or examples(200)), config), sampler, True, config)
+    put_in_force(train(sampler.watch(mail or examples(200)), config), sampler, True, config)
     (folder / "c.toml").write_text(f'state_dir = "{config.state_dir}"\ndns.enabled = false\n')
     return config
 
