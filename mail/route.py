@@ -10,13 +10,12 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..config import Network
 from .mime import MAX_HEADER_BYTES, Message
 from .received import Hop, canonical_address, host_name, parse_received
 from .values import Envelope
 
 MAX_HOPS = 30
-
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 # Loopback, private (RFC 1918, 4193), shared (RFC 6598), link-local and unspecified addresses.
 _PRIVATE = re.compile(

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..features.groups import BOUNDS, GROUP_GAINS, INDEX, Slots
 from ..mail.values import Reason
-from .scorer import Floats, Model, group_scales
+from .scorer import Model, feature_values
 
 SITE = ""  # the user of the admin's lessons
 
@@ -72,11 +72,6 @@ def _strength(lesson: Lesson, vector: Slots) -> float:
     return min(1.0, max(0.0, (likeness - _UNLIKE) / (_ALIKE - _UNLIKE)))
 
 
-def _values(vector: Slots) -> tuple[Floats, NDArray[np.int64]]:
-    counts = np.diff(vector.searchsorted(BOUNDS))
-    return group_scales(counts).repeat(counts), counts
-
-
 class _Nudges(NamedTuple):
     """One user's changes to the weights, and the lessons that made them."""
 
@@ -98,7 +93,11 @@ class _Nudges(NamedTuple):
         old = slots.searchsorted(self.slots)
         points[old], seen[:, old] = self.points, self.seen
         for _, _, spam, vector in lessons[known:]:
-            at, (values, counts), sign = slots.searchsorted(vector), _values(vector), 2 * spam - 1
+            at, (values, counts), sign = (
+                slots.searchsorted(vector),
+                feature_values(vector),
+                2 * spam - 1,
+            )
             seen[int(spam), at] += 1
             score = model.score(vector) + float(points[at] @ values)
             if (step := min(_AIM[spam] - sign * (score - threshold), _STEP[spam])) > 0:
@@ -111,7 +110,7 @@ class _Nudges(NamedTuple):
 
     def of(self, vector: Slots) -> float:
         at = self.slots.searchsorted(vector).clip(max=len(self.slots) - 1)
-        return float((self.points[at] * (self.slots[at] == vector)) @ _values(vector)[0])
+        return float((self.points[at] * (self.slots[at] == vector)) @ feature_values(vector)[0])
 
 
 class Taught:

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..config import Config
 from ..features.extract import sample_of
-from ..features.groups import BOUNDS, GROUP_GAINS, SIZE, Slots, vectorise
+from ..features.groups import GROUP_GAINS, SIZE, Slots, vectorise
 from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Envelope, Example, Verdict
 from .linear import SOFTNESS, worth
 from .scale import EVEN, GTUBE_SCORE, POINTS_PER_LOGIT, probability_of
-from .scorer import HeldOut, Model, group_scales
+from .scorer import HeldOut, Model, feature_values
 from .threshold import choose_threshold
 from .training import SLOPE
 
@@ -51,8 +51,7 @@ class OnlineLearner:
         return Verdict(score >= self.threshold, score, probability_of(score), self.threshold)
 
     def _step(self, vector: Slots, spam: bool) -> float:
-        counts = np.diff(vector.searchsorted(BOUNDS))
-        slots, values = vector.astype(np.intp), group_scales(counts).repeat(counts)
+        slots, (values, counts) = vector.astype(np.intp), feature_values(vector)
         margin = float(self._weights[slots] @ values) + self._bias
         self._holding[int(spam), slots] += 1
         self._seen[spam] += 1

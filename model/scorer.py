@@ -54,6 +54,12 @@ def group_scales(counts: NDArray[np.int64]) -> Floats:
     return scales
 
 
+def feature_values(slots: Slots) -> tuple[Floats, NDArray[np.int64]]:
+    """The value of each feature of a message, and the size of each of its groups."""
+    counts = np.diff(slots.searchsorted(BOUNDS))
+    return group_scales(counts).repeat(counts), counts
+
+
 def group_sums(weights: Weights, slots: Slots) -> Floats:
     """Each group's share of the product of these weights with a message's vector."""
     edges = slots.searchsorted(BOUNDS)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from hypothesis import settings
+from smtp_support import Sink
 
 settings.register_profile("mailsift", derandomize=True, deadline=None, database=None)
 settings.load_profile("mailsift")
@@ -19,3 +20,9 @@ def _apart_from_this_machine(tmp_path_factory):
         patch.setenv("XDG_CONFIG_HOME", os.fspath(offline.parent))
         patch.delenv("NOTIFY_SOCKET", raising=False)
         yield
+
+
+@pytest.fixture
+def sink():
+    with Sink() as sink:
+        yield sink

@@ -15,7 +15,7 @@ import needs
 import pytest
 from cli_support import mailsift, refusal
 from entrance_support import Recorder
-from smtp_support import HANG_UP, SPAM, RunningProxy, Sink
+from smtp_support import HANG_UP, SPAM, RunningProxy
 from test_milter import OPEN, wire
 from test_proxy_lmtp import FULL, SAVED, greet, outcome, submit
 
@@ -40,12 +40,6 @@ def addresses(names):
 @pytest.fixture
 def onward():
     return "smtp"
-
-
-@pytest.fixture
-def sink():
-    with Sink() as sink:
-        yield sink
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from smtp_support import HAM, HANG_UP, SILENCE, SPAM, RunningProxy, Sink
+from smtp_support import HAM, HANG_UP, SILENCE, SPAM, RunningProxy
 
 from mailsift.config import Limits, Proxy
 from mailsift.mail.values import Envelope
@@ -16,12 +16,6 @@ from mailsift.milter.headers import tag
 MESSAGE = b"Subject: lunch\r\n\r\nAt noon?\r\n"
 MAIL, RCPT = b"MAIL FROM:<a@example.org>", b"RCPT TO:<b@example.test>"
 QUEUED = b"250 queued as 42"
-
-
-@pytest.fixture
-def sink():
-    with Sink() as sink:
-        yield sink
 
 
 @pytest.fixture

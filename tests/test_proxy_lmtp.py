@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from smtp_support import HANG_UP, SILENCE, RunningProxy, Sink
+from smtp_support import HANG_UP, SILENCE, RunningProxy
 
 from mailsift.config import Actions, Limits, Proxy
 from mailsift.milter import proxy as proxy_module
@@ -16,12 +16,6 @@ either_next_hop = pytest.mark.parametrize("onward", ["smtp", "lmtp"])
 @pytest.fixture
 def onward():
     return "lmtp"
-
-
-@pytest.fixture
-def sink():
-    with Sink() as sink:
-        yield sink
 
 
 @pytest.fixture
