@@ -34,8 +34,8 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
         show("Starting")
         from ..model.file import STARTER_PATH, dump_model, load_model
         from ..model.metrics import measure
+        from ..model.threshold import choose_threshold, error_costs
         from ..model.training import train as fit
-        from ..pipeline import Pipeline
         from ..store.samples import Sampler
 
         base = None if from_scratch else load_model(STARTER_PATH)
@@ -48,12 +48,10 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
             model = fit(sampler.watch(examples), config, base, show)
             put_in_force(model, sampler, from_scratch, config)
 
-    threshold = Pipeline(config, model).threshold
-    held_out = model.held_out
-    spam = [bool(label) for label in held_out.spam]
-    scores = [float(score) for score in held_out.scores]
-    costs = list(map(config.decision.cost_of_error, spam, held_out.categories))
-    metrics = measure(spam, scores, [score >= threshold for score in scores], costs)
+    scores, spam, categories = model.held_out
+    threshold = choose_threshold(model.held_out, config.decision)
+    costs = error_costs(spam, categories, config.decision)
+    metrics = measure(spam, scores, scores >= threshold, costs)
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
     click.echo(_describe(metrics, threshold))
     click.echo(f"Wrote {printable(str(config.model_path))}")

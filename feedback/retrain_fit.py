@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config import Config, Decision
+from ..model.curves import scores_of
 from ..model.scorer import Floats, HeldOut, Model
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training import FOLDS, fit_with_extras
@@ -60,7 +61,7 @@ def try_out(
     cost_before = usual_before + float(stakes[(current_scores[count:] >= old_cut) != spam].sum())
 
     ham = np.flatnonzero(~corpus.spam)
-    tagged = sum(model.score(corpus.vectors[row]) >= cut for row in ham)
+    tagged = int((scores_of(model, corpus, ham) >= cut).sum())
     tagged_before = int((current_scores[ham] >= old_cut).sum())
     knows_more = not current.starter and current.ham + current.spam > _FAR_MORE * len(corpus)
     objection = ""

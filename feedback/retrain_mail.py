@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -123,7 +124,7 @@ def combine(samples: Corpus, keys: list[str], lessons: list[Report]) -> Material
         weights[own] *= min(1, max(_USER_LEAST, _USER_SHARE * len(samples)) / weights[own].sum())
     taught = _corpus_of(lessons)
     corpus = Corpus(
-        samples.vectors + taught.vectors,
+        chain(samples.vectors, taught.vectors),
         np.append(samples.spam, taught.spam),
         samples.categories + taught.categories,
         np.append(recency(samples.spam), weights),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
+from scipy.sparse import csc_matrix
 from scipy.special import expit
 
 from .scorer import Floats
@@ -21,7 +22,7 @@ _NOISE = (1e-4, 0.2)  # the least and the greatest share of wrong labels
 class Input(NamedTuple):
     """One column of evidence, and what we believe of its coefficient, in logits."""
 
-    values: Floats
+    values: Floats | NDArray[np.bool_]
     start: float
     spread: float
     least: float | None = None
@@ -34,9 +35,18 @@ class Curve(NamedTuple):
     doubt: Floats  # the chance that each label is wrong
 
 
+def as_matrix(inputs: list[Input]) -> csc_matrix:
+    """A column for each input. It is sparse, as most of them are signals that few messages show."""
+    rows = [np.flatnonzero(column.values) for column in inputs]
+    values = [column.values[some] for column, some in zip(inputs, rows, strict=True)]
+    starts = np.cumsum([0, *map(len, rows)])
+    parts = np.concatenate(values, dtype=float), np.concatenate(rows), starts
+    return csc_matrix(parts, (len(inputs[0].values), len(inputs)))
+
+
 def calibrate(inputs: list[Input], spam: NDArray[np.bool_]) -> Curve:
     sign = np.where(spam, 1.0, -1.0)
-    columns = np.column_stack([column.values for column in inputs])
+    columns = as_matrix(inputs)
     start = np.array([column.start for column in inputs])
     spread = np.array([column.spread for column in inputs])
 

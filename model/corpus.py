@@ -1,63 +1,104 @@
 """Training mail as vectors, and the folds that it is cut into."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..config import Config
-from ..features.extract import sample_of
-from ..features.groups import BOUNDS, INDEX, SIZE, Sample, Slots, vectorise
+from ..config import Config, Features
+from ..features.extract import read, sample_from, stored_evidence
+from ..features.groups import SIZE, Sample, Slots, vectorise
 from ..features.kinds import guess_kind
 from ..mail.values import Envelope, Example
+from .batch import Batch, Counts
+from .vectors import Rows as Rows
+from .vectors import Shelf, Vectors, chunks
 
-Rows = NDArray[np.intp]
-
-_FINGERPRINT = 6  # pairs of words that two messages share if they are near-duplicates
+Note = Callable[[Example, Sample], None]
 
 
-@dataclass(eq=False)
+class Extracted(NamedTuple):
+    """A run of messages, without the test messages among them."""
+
+    batches: list[Batch]  # one for each set of feature settings
+    spam: list[bool]
+    categories: list[str]
+    automatic: list[bool]
+
+
+def extract(
+    examples: Iterable[Example], kinds: Sequence[Features], config: Config, note: Note | None = None
+) -> Extracted:
+    """Each message is parsed once. Spam that comes without a category gets the built-in tagger's.
+
+    `note` is called for each message that becomes a row.
+    """
+    vectors: list[list[Slots]] = [[] for _ in kinds]
+    spam, categories, automatic = [], [], []
+    for example in examples:
+        reading = read(example.raw, Envelope(), config)
+        evidence = stored_evidence(reading, config)
+        samples = [sample_from(reading, evidence, kind) for kind in kinds]
+        if samples[0].test_spam:
+            continue
+        for found, sample in zip(vectors, samples, strict=True):
+            found.append(vectorise(sample))
+        if note:
+            note(example, samples[0])
+        spam.append(example.spam)
+        automatic.append(example.spam and not example.category)
+        categories.append(guess_kind(samples[0]) if automatic[-1] else example.category)
+    return Extracted([*map(Batch.of, vectors)], spam, categories, automatic)
+
+
+def gather(runs: Iterable[Extracted], kinds: int) -> list["Corpus"]:
+    """A corpus for each set of feature settings. It holds one run at a time."""
+    shelves = [Shelf() for _ in range(kinds)]
+    spam: list[bool] = []
+    categories: list[str] = []
+    automatic: list[bool] = []
+    for run in runs:
+        for shelf, batch in zip(shelves, run.batches, strict=True):
+            shelf.add(batch)
+        spam += run.spam
+        categories += run.categories
+        automatic += run.automatic
+    labels, guessed = np.array(spam, bool), np.array(automatic, bool)
+    return [Corpus(shelf.vectors(), labels, categories, automatic=guessed) for shelf in shelves]
+
+
 class Corpus:
     """Messages in delivery order."""
 
-    vectors: list[Slots]
-    spam: NDArray[np.bool_]
-    categories: list[str]
-    importance: NDArray[np.float64] | None = None  # how much each counts in the fit; else all 1
-    automatic: NDArray[np.bool_] | None = (
-        None  # whose category is the tagger's guess; else nobody's
-    )
+    def __init__(
+        self,
+        vectors: Iterable[Slots],
+        spam: NDArray[np.bool_],
+        categories: list[str],
+        importance: NDArray[np.float64] | None = None,
+        automatic: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self.vectors = vectors if isinstance(vectors, Vectors) else Vectors.of(vectors)
+        self.spam = spam
+        self.categories = categories
+        self.importance = importance  # how much each counts in the fit; else all 1
+        self.automatic = automatic  # whose category is the tagger's guess; else nobody's
 
-    @classmethod
-    def read(
-        cls,
-        examples: Iterable[Example],
-        config: Config,
-        note: Callable[[Example, Sample], None] = lambda *_: None,
-    ) -> "Corpus":
-        """Spam that comes without a category gets the built-in tagger's.
-
-        `note` is called for each message that becomes a row.
-        """
-        vectors, spam, categories, automatic = [], [], [], []
-        for example in examples:
-            sample = sample_of(example.raw, Envelope(), config.features, config)
-            if not sample.test_spam:
-                vectors.append(vectorise(sample))
-                note(example, sample)
-                spam.append(example.spam)
-                automatic.append(example.spam and not example.category)
-                categories.append(guess_kind(sample) if automatic[-1] else example.category)
-        return cls(vectors, np.array(spam, bool), categories, automatic=np.array(automatic, bool))
+    @staticmethod
+    def read(examples: Iterable[Example], config: Config, note: Note | None = None) -> "Corpus":
+        """Extracts in this process, one message at a time."""
+        runs = (extract(chunk, [config.features], config, note) for chunk in chunks(examples))
+        return gather(runs, 1)[0]
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def part(self, rows: Rows) -> "Corpus":
         return Corpus(
-            [self.vectors[row] for row in rows],
+            self.vectors.part(rows),
             self.spam[rows],
             [self.categories[row] for row in rows],
             None if self.importance is None else self.importance[rows],
@@ -67,38 +108,28 @@ class Corpus:
     @cached_property
     def edges(self) -> NDArray[np.int64]:
         """Where each group begins in each vector."""
-        return np.array([vector.searchsorted(BOUNDS) for vector in self.vectors])
+        counts = np.concatenate([batch.counts for batch in self.vectors.batches()])
+        return np.pad(counts, ((0, 0), (1, 0))).cumsum(axis=1, dtype=np.int64)
 
-    def frequencies(self, rows: Rows) -> NDArray[np.int32]:
+    def frequencies(self, rows: Rows) -> Counts:
         """In how many of these messages each feature stands."""
         counts = np.zeros(SIZE, np.int32)
-        for row in rows.tolist():
-            counts[self.vectors[row].astype(np.intp)] += 1
+        for batch in self.vectors.part(rows).batches():
+            batch.count_into(counts)
         return counts
 
-    def holding(self, signals: list[int]) -> NDArray[np.float64]:
-        """A row for each message, with 1 for each of these signals' slots that it holds."""
-        group = INDEX["SIGNALS"]
-        column = {slot: number for number, slot in enumerate(signals)}
-        table = np.zeros((len(self), len(signals)))
-        for row, (vector, edges) in enumerate(zip(self.vectors, self.edges, strict=True)):
-            for slot in vector[edges[group] : edges[group + 1]].tolist():
-                if slot in column:
-                    table[row, column[slot]] = 1
-        return table
+    def holding(self, signals: list[int]) -> NDArray[np.bool_]:
+        """A row for each message, which says whether it holds each of these signals' slots."""
+        return np.concatenate([batch.holding(signals) for batch in self.vectors.batches()])
 
     def originals(self) -> Rows:
         """For each message, the first one whose text is nearly the same: often itself."""
-        group = INDEX["PHRASES"]
         first: dict[bytes, int] = {}
         found = np.arange(len(self))
-        for row, (vector, edges) in enumerate(zip(self.vectors, self.edges, strict=True)):
-            pairs = vector[edges[group] : edges[group + 1]]
-            if len(pairs) >= 4 * _FINGERPRINT:
-                # Slots are hashes, so the least and the greatest are two MinHash sketches.
-                keys = pairs[:_FINGERPRINT].tobytes(), pairs[-_FINGERPRINT:].tobytes()
-                found[row] = min(first.get(key, row) for key in keys)
-                first.update(dict.fromkeys(keys, int(found[row])))
+        prints = chain.from_iterable(map(Batch.fingerprints, self.vectors.batches()))
+        for row, keys in enumerate(prints):
+            found[row] = original = min([first.get(key, row) for key in keys], default=row)
+            first.update(dict.fromkeys(keys, original))
         return found
 
     def folds(self, count: int) -> Rows:

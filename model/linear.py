@@ -5,19 +5,23 @@ group. Afterwards that scaling is folded into the weights, so scoring knows noth
 """
 
 import warnings
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from ..config import Config
 from ..features.groups import BOUNDS, GROUP_GAINS, INDEX, SIZE
+from .batch import Counts
 from .corpus import Corpus, Rows
-from .scorer import Floats, Weights, group_scales, group_sums
+from .scorer import Floats, Weights
+from .vectors import Vectors
 
 SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
 
@@ -34,11 +38,38 @@ class Line(NamedTuple):
 
     def margins(self, corpus: Corpus, rows: Rows) -> Floats:
         """The decision value of each message: 1 or more is sure spam, -1 or less sure ham."""
-        sums = [group_sums(self.weights, corpus.vectors[row]).sum() for row in rows.tolist()]
-        return np.array([total + self.bias for total in sums])
+        products = [batch.products(self.weights) for batch in corpus.vectors.part(rows).batches()]
+        return np.concatenate([np.zeros(0), *products]) + self.bias
 
 
-def worth(in_ham: NDArray[np.int32], in_spam: NDArray[np.int32], hams: int, spams: int) -> Floats:
+class Tally(NamedTuple):
+    """In how many hams and spams each feature stands, and how many there are."""
+
+    in_ham: Counts
+    in_spam: Counts
+    hams: int
+    spams: int
+
+    @classmethod
+    def of(cls, corpus: Corpus, rows: Rows) -> "Tally":
+        ham, spam = rows[~corpus.spam[rows]], rows[corpus.spam[rows]]
+        return cls(corpus.frequencies(ham), corpus.frequencies(spam), len(ham), len(spam))
+
+    def without(self, corpus: Corpus, rows: Rows) -> "Tally":
+        in_ham, in_spam, hams, spams = Tally.of(corpus, rows)
+        np.subtract(self.in_ham, in_ham, out=in_ham)
+        np.subtract(self.in_spam, in_spam, out=in_spam)
+        return Tally(in_ham, in_spam, self.hams - hams, self.spams - spams)
+
+
+class Fit(NamedTuple):
+    line: Line
+    rows: Rows
+    tally: Tally  # of the rows
+    mattered: Rows  # those of them that the line rests on
+
+
+def worth(in_ham: Counts, in_spam: Counts, hams: int, spams: int) -> Floats:
     """How telling features are, from the numbers of hams and spams that hold each."""
     prior = 1 / max(1, min(hams, spams))
     ratio = (in_spam / max(1, spams) + prior) / (in_ham / max(1, hams) + prior)
@@ -58,19 +89,25 @@ class Learner:
         self.vocabulary = config.features.vocabulary
         self.sign = np.where(corpus.spam, 1.0, -1.0)
 
-    def fit(self, rows: Rows, likely: Rows | None = None) -> tuple[Line, Rows]:
-        """A line for these messages, and those of them that mattered to it.
+    def fit(self, rows: Rows) -> Fit:
+        tally = Tally.of(self.corpus, rows)
+        line, mattered = self._search(rows, self.scaling(tally))
+        return Fit(line, rows, tally, mattered)
 
-        `likely` are the ones that mattered to a similar fit; it saves searching for them again.
-        """
-        scaling = self._scaling(rows)
-        if likely is not None and self._has_both(kept := np.intersect1d(rows, likely)):
-            return self._solve(kept, scaling), kept
+    def without(self, fit: Fit, left_out: Rows) -> Line:
+        """The line for a fit's messages less these. It saves searching again for what matters."""
+        left_out = np.intersect1d(fit.rows, left_out, assume_unique=True)
+        scaling = self.scaling(fit.tally.without(self.corpus, left_out))
+        if self._has_both(kept := np.setdiff1d(fit.mattered, left_out, assume_unique=True)):
+            return self.solve(kept, scaling)
+        return self._search(np.setdiff1d(fit.rows, left_out, assume_unique=True), scaling)[0]
+
+    def _search(self, rows: Rows, scaling: Weights) -> tuple[Line, Rows]:
         count = -(-len(rows) // _BATCH)
         # Dealt out class by class, so that the first batch holds both.
         dealt = rows[np.argsort(self.corpus.spam[rows], kind="stable")]
         first = np.union1d(dealt[::count], dealt[-1:])
-        line, kept = self._solve(first, scaling), first
+        line, kept = self.solve(first, scaling), first
         if count == 1:
             return line, rows
         step = max(1, count // 6)
@@ -78,7 +115,7 @@ class Learner:
                   for s in range(1, count, step)]  # fmt: skip
         for batch in (*sweeps, rows):
             kept = self._closest(line, np.union1d(kept, batch))
-            line = self._solve(kept, scaling)
+            line = self.solve(kept, scaling)
         return line, kept
 
     def _has_both(self, rows: Rows) -> bool:
@@ -93,46 +130,59 @@ class Learner:
             chosen.append(rows[members][np.argsort(slack[members])[:count]])
         return np.sort(np.concatenate(chosen))
 
-    def _scaling(self, rows: Rows) -> Weights:
+    def scaling(self, tally: Tally) -> Weights:
         """The value of each feature, from how often it stands in the ham and in the spam."""
-        spam = self.corpus.spam[rows]
-        in_ham, in_spam = self.corpus.frequencies(rows[~spam]), self.corpus.frequencies(rows[spam])
-        both = in_ham + in_spam
-        if self.vocabulary:
-            words = both[BOUNDS[INDEX["WORDS"]] : BOUNDS[INDEX["WORDS"] + 1]]
-            words[np.argsort(-words, kind="stable")[self.vocabulary :]] = 0
-        seen = np.flatnonzero(both)
-        value = GROUP_GAINS[BOUNDS.searchsorted(seen, "right") - 1]
-        if self.kind == "svm":
-            value *= worth(in_ham[seen], in_spam[seen], int((~spam).sum()), int(spam.sum()))
+        in_ham, in_spam, hams, spams = tally
         scaling = np.zeros(SIZE, np.float32)
-        scaling[seen] = value
+        known = np.logical_or(in_ham, in_spam)
+        if self.vocabulary:
+            words = slice(*BOUNDS[INDEX["WORDS"] :][:2])
+            commonest = np.argsort(-(in_ham[words] + in_spam[words]), kind="stable")
+            known[words][commonest[self.vocabulary :]] = False
+        for gain, seen in _by_group(known):
+            telling = worth(in_ham[seen], in_spam[seen], hams, spams) if self.kind == "svm" else 1
+            scaling[seen] = gain * telling
         return scaling
 
-    def _solve(self, rows: Rows, scaling: Weights) -> Line:
-        counts = np.diff(self.corpus.edges[rows])
-        slots = np.concatenate([self.corpus.vectors[row] for row in rows]).view(np.int32)
-        values = group_scales(counts).repeat(counts.ravel())
-        values *= scaling[slots]
-        # Only the features in use become columns, which keeps the solver in the CPU's cache.
-        used = np.zeros(SIZE, bool)
-        used[slots] = True
-        columns = np.flatnonzero(used)
-        numbers = np.zeros(SIZE, np.int32)
-        numbers[columns] = np.arange(len(columns))
-        starts = np.append(0, counts.sum(axis=1).cumsum()).astype(np.int32)
-        matrix = csr_matrix((values, numbers[slots], starts), (len(rows), len(columns)))
-
+    def solve(self, rows: Rows, scaling: Weights) -> Line:
+        """One fit to all of these messages. It takes 28 bytes for each of their features."""
+        matrix, columns = _matrix(self.corpus.vectors.part(rows), scaling)
         options = {"C": self.softness, "tol": 0.05, "dual": True, "random_state": 0, "max_iter": 60}
         solver = (
             LinearSVC(**options)
             if self.kind == "svm"
             else LogisticRegression(solver="liblinear", **options)
         )
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), config_context(assume_finite=True):
             # Only copies of one message with both labels keep it from settling.
             warnings.simplefilter("ignore", ConvergenceWarning)
             solver.fit(matrix, self.corpus.spam[rows], sample_weight=self.costs[rows])
         weights = np.zeros(SIZE, np.float32)
         weights[columns] = solver.coef_[0] * scaling[columns]
         return Line(weights, float(solver.intercept_[0]))
+
+
+def _by_group(known: NDArray[np.bool_]) -> Iterator[tuple[float, Rows]]:
+    """Each group's gain, and its known slots."""
+    for gain, start, end in zip(GROUP_GAINS, BOUNDS[:-1], BOUNDS[1:], strict=True):
+        yield gain, np.flatnonzero(known[start:end]) + start
+
+
+def _matrix(vectors: Vectors, scaling: Weights) -> tuple[csr_matrix, Rows]:
+    """The scaled vectors as the solver takes them, and the slot of each column."""
+    # Only the features in use become columns, which keeps the solver in the CPU's cache.
+    used = np.zeros(SIZE, bool)
+    for batch in vectors.batches():
+        used[batch.slots.astype(np.intp)] = True
+    columns = np.flatnonzero(used)
+    numbers = np.zeros(SIZE, np.int32)
+    numbers[columns] = np.arange(len(columns), dtype=np.int32)
+    scales = scaling[columns]
+
+    starts = np.append(0, vectors.sizes().cumsum()).astype(np.int32)
+    values, indices, end = np.empty(starts[-1]), np.empty(starts[-1], np.int32), 0
+    for batch in vectors.batches():
+        span = slice(end, end := end + len(batch.slots))
+        indices[span] = numbers.take(batch.slots)
+        np.multiply(batch.values(), scales.take(indices[span]), out=values[span])
+    return csr_matrix((values, indices, starts), (len(vectors), len(columns))), columns

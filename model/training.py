@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import MailsiftError
 from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Example
-from .calibration import Input, calibrate
+from .calibration import Input, as_matrix, calibrate
 from .corpus import Corpus, Rows
 from .file import stored
 from .linear import Learner, Line
@@ -96,7 +96,7 @@ def fit_with_extras(
         believed = plausible
 
     coefficients = curve.coefficients * POINTS_PER_LOGIT
-    scores = np.column_stack([each.values for each in inputs]) @ coefficients + EVEN
+    scores = as_matrix(inputs) @ coefficients + EVEN
     slope, shift, *points = coefficients.tolist()
     weights, bias = slope * line.weights, slope * line.bias + shift + EVEN
     weights[[SIGNAL_SLOTS[name] for name in started]] += points[: len(started)]
@@ -117,14 +117,14 @@ def cross_fit(
     """The line for these rows, and every message's margin under a line that has not seen it."""
     progress = progress or (lambda _: None)
     progress("fitting")
-    line, mattered = learner.fit(rows)
+    whole = learner.fit(rows)
     margins = np.zeros(len(folds))
     names = np.unique(folds)
     for number, fold in enumerate(names, 1):
         progress(f"fold {number} of {len(names)}")
-        partial, _ = learner.fit(rows[folds[rows] != fold], mattered)
-        margins[folds == fold] = partial.margins(learner.corpus, np.flatnonzero(folds == fold))
-    return line, margins
+        unseen = np.flatnonzero(folds == fold)
+        margins[unseen] = learner.without(whole, unseen).margins(learner.corpus, unseen)
+    return whole.line, margins
 
 
 def _spans_folds(corpus: Corpus, kept: np.ndarray, folds: Rows) -> bool:

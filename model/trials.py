@@ -6,7 +6,6 @@ The work is spread over all cores.
 
 import time
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,19 +13,19 @@ from joblib import Parallel, delayed
 from msgspec.structs import replace
 
 from ..config import Config, Features
-from ..features.extract import read, sample_from, sample_of, stored_evidence
-from ..features.groups import Slots, vectorise
-from ..features.kinds import guess_kind
+from ..features.extract import sample_of
+from ..features.groups import vectorise
 from ..mail.values import Envelope, Example
-from .corpus import Corpus, Rows
+from .corpus import Corpus, Rows, extract, gather
+from .curves import scores_of
 from .file import dump_model, parse_model
 from .metrics import Metrics, measure
 from .scorer import Floats, Model
 from .splits import Split, split
 from .threshold import choose_threshold, error_costs
 from .training import FOLDS, fit_model
+from .vectors import chunks
 
-_CHUNK = 200  # messages to a task
 _TIMED_FROM_EACH = 10
 _MOST_TIMED = 300
 
@@ -47,22 +46,8 @@ def _extracted(features: Features) -> Features:
     return replace(features, vocabulary=0)
 
 
-def _extract(
-    chunk: list[Example], kinds: list[Features], config: Config
-) -> list[tuple[bool, str, list[Slots]]]:
-    rows = []
-    for example in chunk:
-        reading = read(example.raw, Envelope(), config)
-        evidence = stored_evidence(reading, config)
-        samples = [sample_from(reading, evidence, kind) for kind in kinds]
-        if not samples[0].test_spam:
-            category = example.category or (guess_kind(samples[0]) if example.spam else "")
-            rows.append((example.spam, category, [vectorise(sample) for sample in samples]))
-    return rows
-
-
 def _judge(model: Model, threshold: float, corpus: Corpus, costs: Floats) -> Judged:
-    scores = np.array([model.score(vector) for vector in corpus.vectors])
+    scores = scores_of(model, corpus)
     verdicts = scores >= threshold
     metrics = measure(corpus.spam, scores, verdicts, costs)
     return Judged(metrics, costs * (verdicts != corpus.spam))
@@ -89,19 +74,15 @@ class Experiment:
         self._configs = configs
         self._timed: list[bytes] = []
         kinds = list(dict.fromkeys(_extracted(config.features) for config in configs))
-        tasks = (delayed(_extract)(chunk, kinds, configs[0]) for chunk in self._chunks(examples))
-        rows = [row for chunk in Parallel(n_jobs=-1)(tasks) for row in chunk]
-        spam, categories = np.array([row[0] for row in rows], bool), [row[1] for row in rows]
-        self._corpora = {
-            kind: Corpus([row[2][number] for row in rows], spam, categories)
-            for number, kind in enumerate(kinds)
-        }
-        self._costs = error_costs(spam, categories, configs[0].decision)
-        self.parts: Split = split(self._corpus(0))
+        tasks = (delayed(extract)(chunk, kinds, configs[0]) for chunk in self._chunks(examples))
+        runs = Parallel(n_jobs=-1, return_as="generator")(tasks)
+        self._corpora = dict(zip(kinds, gather(runs, len(kinds)), strict=True))
+        first = self._corpus(0)
+        self._costs = error_costs(first.spam, first.categories, configs[0].decision)
+        self.parts: Split = split(first)
 
     def _chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
-        stream = iter(examples)
-        while chunk := list(islice(stream, _CHUNK)):
+        for chunk in map(list, chunks(examples)):
             if len(self._timed) < _MOST_TIMED:
                 self._timed += (example.raw for example in chunk[:_TIMED_FROM_EACH])
             yield chunk

@@ -16,7 +16,7 @@ from mailsift.features.signals import SIGNAL_SLOTS, SIGNALS
 from mailsift.mail.values import Envelope
 from mailsift.model.corpus import Corpus, Rows
 from mailsift.model.file import stored
-from mailsift.model.linear import Learner, Line
+from mailsift.model.linear import Learner, Line, Tally
 from mailsift.model.scorer import HeldOut, Model
 from mailsift.model.threshold import choose_threshold
 
@@ -107,10 +107,11 @@ class StarterLearner(Learner):
         """A line for these messages whose margins are scores."""
         usual = {group.name: GAINS.get(group.name, 1.0) for group in GROUPS}
         factors = [STARTER_GAINS.get(name, gain) / gain for name, gain in usual.items()]
-        scaling = self._scaling(rows) * np.array(factors, np.float32).repeat(np.diff(BOUNDS))
-        line = self._solve(rows, scaling)
+        tally = Tally.of(self.corpus, rows)
+        scaling = self.scaling(tally) * np.array(factors, np.float32).repeat(np.diff(BOUNDS))
+        line = self.solve(rows, scaling)
         weights = SLOPE * line.weights
-        weights[self.corpus.frequencies(rows) < LEAST_MESSAGES] = 0
+        weights[tally.in_ham + tally.in_spam < LEAST_MESSAGES] = 0
         weights[np.argsort(-np.abs(weights), kind="stable")[MOST_WEIGHTS:]] = 0
         for name, slot in SIGNAL_SLOTS.items():
             if start := SIGNALS[name].start:
