@@ -46,19 +46,28 @@ def evaluate(
         raise MailsiftError(f"cannot write {scores}: no such folder")
     if from_scratch and not online:
         raise MailsiftError("--from-scratch goes with --online")
-    pipeline = setup.pipeline()
-    decision = pipeline.config.decision
     learner = None
     if online:
-        from ..model.online import OnlineLearner
+        from ..model.online import OnlineLearner, blank_model
+        from ..pipeline import Pipeline
 
-        learner = OnlineLearner(pipeline.config, None if from_scratch else pipeline.model)
+        if from_scratch:
+            config = setup.config()
+            pipeline = Pipeline(config, blank_model(config.features))
+        else:
+            pipeline = setup.pipeline()
+        learner = OnlineLearner(pipeline.config, pipeline.model)
+    else:
+        pipeline = setup.pipeline()
+    decision = pipeline.config.decision
     threshold = learner.threshold if learner else pipeline.threshold
     outcomes = []
     with progress() as show:
         for example in mail.examples(show):
             examined = pipeline.examine(example.raw)
-            verdict = learner.judge_then_learn(example) if learner and examined else None
+            verdict = None
+            if learner and examined:
+                verdict = learner.judge_then_learn(examined.sample, examined.vector, example.spam)
             outcomes.append(scored(example, examined, verdict))
     if not outcomes:
         raise MailsiftError("the mail was moved away before it could be read")

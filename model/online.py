@@ -7,11 +7,10 @@ undoing much, and a feature that has been moved often moves less.
 
 import numpy as np
 
-from ..config import Config
-from ..features.extract import sample_of
-from ..features.groups import GROUP_GAINS, SIZE, Slots, vectorise
+from ..config import Config, Features
+from ..features.groups import GROUP_GAINS, SIZE, Sample, Slots
 from ..features.signals import SIGNAL_SLOTS, SIGNALS
-from ..mail.values import Envelope, Example, Verdict
+from ..mail.values import Verdict
 from .linear import SOFTNESS, worth
 from .scale import EVEN, GTUBE_SCORE, POINTS_PER_LOGIT, probability_of
 from .scorer import HeldOut, Model, feature_values
@@ -21,33 +20,33 @@ from .training import SLOPE
 _POINTS = SLOPE["svm"] * POINTS_PER_LOGIT  # to a unit of margin
 _BIAS_RATE = 1.0
 _SHARE = 0.4  # of the way
+_NOTHING = HeldOut(np.zeros(0), np.zeros(0, bool), [])
+
+
+def blank_model(features: Features) -> Model:
+    """A model that has seen no mail: it has only the signals' starting points."""
+    weights = np.zeros(SIZE, np.float32)
+    weights[list(SIGNAL_SLOTS.values())] = [signal.start for signal in SIGNALS.values()]
+    return Model(weights, EVEN, features, _NOTHING, 0, 0, "")
 
 
 class OnlineLearner:
-    """Starts from a copy of `model`, or from nothing."""
+    """Starts from a copy of `model`, and must be given messages in that model's features."""
 
-    def __init__(self, config: Config, model: Model | None) -> None:
-        self._config = config
-        self._features = model.features if model else config.features
-        self._weights = model.weights / _POINTS if model else np.zeros(SIZE, np.float32)
-        if model is None:
-            self._weights[list(SIGNAL_SLOTS.values())] = [
-                s.start / _POINTS for s in SIGNALS.values()
-            ]
-        self._bias = (model.bias - EVEN) / _POINTS if model else 0.0
+    def __init__(self, config: Config, model: Model) -> None:
+        self._weights = model.weights / _POINTS
+        self._bias = (model.bias - EVEN) / _POINTS
         self._holding = np.zeros((2, SIZE), np.int32)  # messages with each feature: ham, spam
         self._seen = [0, 0]
         self._moves = np.zeros(SIZE, np.float32)
         self._slack = config.training.regularisation / (2 * SOFTNESS["svm"])
-        nothing = HeldOut(np.zeros(0), np.zeros(0, bool), [])
-        self.threshold = choose_threshold(nothing, config.decision)
+        self.threshold = choose_threshold(_NOTHING, config.decision)
 
-    def judge_then_learn(self, example: Example) -> Verdict:
+    def judge_then_learn(self, sample: Sample, vector: Slots, spam: bool) -> Verdict:
         """The verdict from before the label was known."""
-        sample = sample_of(example.raw, Envelope(), self._features, self._config)
         if sample.test_spam:
             return Verdict(True, max(GTUBE_SCORE, self.threshold), 1.0, self.threshold)
-        score = EVEN + _POINTS * self._step(vectorise(sample), example.spam)
+        score = EVEN + _POINTS * self._step(vector, spam)
         return Verdict(score >= self.threshold, score, probability_of(score), self.threshold)
 
     def _step(self, vector: Slots, spam: bool) -> float:

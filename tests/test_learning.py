@@ -11,7 +11,7 @@ from mailsift.features.groups import BOUNDS, INDEX
 from mailsift.features.signals import SIGNAL_SLOTS, SIGNALS
 from mailsift.mail.values import Example
 from mailsift.model import linear
-from mailsift.model.online import OnlineLearner
+from mailsift.model.online import OnlineLearner, blank_model
 from mailsift.model.training import train
 from mailsift.pipeline import Pipeline
 
@@ -86,13 +86,17 @@ def test_a_little_mail_adds_to_the_base_model_and_does_not_replace_it():
 
 
 def test_online_learning_scores_before_it_sees_the_label():
-    first = [
-        OnlineLearner(Config(), None).judge_then_learn(UNSEEN[0]._replace(spam=label))
-        for label in (False, True)
-    ]
+    pipeline = Pipeline(Config(), blank_model(Features()))
+
+    def online(mail):
+        learner = OnlineLearner(Config(), pipeline.model)
+        for example in mail:
+            examined = pipeline.examine(example.raw)
+            yield learner.judge_then_learn(examined.sample, examined.vector, example.spam)
+
+    first = [next(online([UNSEEN[0]._replace(spam=label)])) for label in (False, True)]
     assert first[0] == first[1]
-    learner = OnlineLearner(Config(), None)
-    wrong = [learner.judge_then_learn(example).spam != example.spam for example in UNSEEN]
+    wrong = [one.spam != example.spam for one, example in zip(online(UNSEEN), UNSEEN, strict=True)]
     assert sum(wrong[100:]) <= 2
 
 
