@@ -35,15 +35,17 @@ class TimedScan:
         limit = pipeline.config.limits.scan_time
         task = asyncio.current_task()
         try:
-            async with asyncio.timeout(limit):
-                try:
-                    self._deadlines[task] = time.monotonic() + limit
-                    if len(self._deadlines) == 1:
-                        # It repeats for the sake of scans that begin while this one waits.
-                        signal.setitimer(signal.ITIMER_REAL, limit, 0.1)
+            try:
+                self._deadlines[task] = time.monotonic() + limit
+                if len(self._deadlines) == 1:
+                    # It repeats for the sake of scans that begin while this one waits.
+                    signal.setitimer(signal.ITIMER_REAL, limit, 0.1)
+                if not pipeline.config.dns.enabled:  # there is nothing else to wait for
                     return await pipeline.scan(raw, envelope)
-                finally:
-                    self._forget(task)
+                async with asyncio.timeout(limit):
+                    return await pipeline.scan(raw, envelope)
+            finally:
+                self._forget(task)
         except (TimeoutError, _OutOfTime):
             return pipeline.failed("timeout")
         except Exception:

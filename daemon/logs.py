@@ -5,38 +5,28 @@ import logging
 import logging.handlers
 import os
 import sys
+import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
 
-log = logging.getLogger(__name__)
-
 _SYSLOG_PRIORITY = {logging.INFO: 6, logging.WARNING: 4}  # anything worse is 3, "err"
+
+# When, by which entrance and with what result; the size in bytes; the seconds that it took.
+Scanned = tuple[float, str, Envelope, Verdict, int, float]
 
 
 class _OneLine(logging.Formatter):
     as_json = False
-
-    def __init__(self, journal: bool) -> None:
-        super().__init__(datefmt="%Y-%m-%dT%H:%M:%S%z")
-        self._journal = journal
+    to_journal = False
 
     def format(self, record: logging.LogRecord) -> str:
-        text = super().format(record)
-        if self.as_json:
-            stamp = self.formatTime(record, self.datefmt)
-            fields = getattr(record, "fields", None) or {"message": text}
-            text = json.dumps({"time": stamp, "level": record.levelname.lower(), **fields})
-        else:
-            text = printable(text)
-        if self._journal:  # it stamps the time itself, and reads this prefix: sd-daemon(3)
-            return f"<{_SYSLOG_PRIORITY.get(record.levelno, 3)}>{text}"
-        if self.as_json:
-            return text
-        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        return f"{self.formatTime(record, self.datefmt)} {level}{text}"
+        if lines := getattr(record, "lines", None):  # a batch that has its form already
+            return "\n".join(lines)
+        return log_line(record.created, record.levelno, super().format(record))
 
 
 def start_logging(file: Path | None) -> None:
@@ -44,7 +34,8 @@ def start_logging(file: Path | None) -> None:
     handler: logging.Handler = logging.StreamHandler()
     if file is not None:
         handler = logging.handlers.WatchedFileHandler(file, encoding="utf-8")
-    handler.setFormatter(_OneLine(journal=file is None and _stderr_is_the_journal()))
+    handler.setFormatter(_OneLine())
+    _OneLine.to_journal = file is None and _stderr_is_the_journal()
     # No line shows these, and finding them costs more than the rest of a record.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging._srcfile = None
@@ -56,16 +47,31 @@ def set_format(name: str) -> None:
     _OneLine.as_json = name == "json"
 
 
-def log_verdict(
-    entrance: str, verdict: Verdict, envelope: Envelope, size: int, seconds: float
-) -> None:
+def log_line(when: float, level: int, said: str | dict[str, Any]) -> str:
+    """A text or named fields, in the format in force."""
+    name = logging.getLevelName(level).lower()
+    if _OneLine.as_json:
+        fields = {"message": said} if isinstance(said, str) else said
+        line = json.dumps({"time": _stamp(int(when)), "level": name, **fields})
+    else:
+        if not isinstance(said, str):
+            said = " ".join([f"{key}={value}" for key, value in said.items()])
+        line = printable(said)
+        if not _OneLine.to_journal:
+            line = f"{_stamp(int(when))} {'' if level == logging.INFO else f'{name}: '}{line}"
+    # The journal stamps the time itself, and reads this prefix: sd-daemon(3).
+    return f"<{_SYSLOG_PRIORITY.get(level, 3)}>{line}" if _OneLine.to_journal else line
+
+
+def verdict_line(scanned: Scanned) -> str:
+    when, entrance, envelope, verdict, size, seconds = scanned
     fields: dict[str, Any] = {"verdict": verdict.outcome}
     if verdict.unscanned:
         fields["reason"] = verdict.unscanned
     else:
         fields["score"] = round(float(verdict.score), 1)
         fields["required"] = round(float(verdict.threshold), 1)
-        fields["tests"] = ",".join(reason.name for reason in verdict.reasons[:3])
+        fields["tests"] = ",".join([reason.name for reason in verdict.reasons[:3]])
     texts = {
         "queue_id": envelope.queue_id,
         "client": envelope.client_address,
@@ -79,8 +85,12 @@ def log_verdict(
             fields[key] = f"<{_word(text, '')}>" if key in ("from", "to") else _word(text)
     fields |= {"nrcpt": len(envelope.recipients), "size": size, "ms": round(seconds * 1000, 1)}
     fields["entrance"] = entrance
-    line = " ".join([f"{key}={value}" for key, value in fields.items()])
-    log.log(logging.WARNING if verdict.unscanned else logging.INFO, line, extra={"fields": fields})
+    return log_line(when, logging.WARNING if verdict.unscanned else logging.INFO, fields)
+
+
+@lru_cache(1)
+def _stamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(second))
 
 
 def _word(text: str | None, unknown: str = "-") -> str:

@@ -19,13 +19,15 @@ import uvloop
 
 from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
+from ..milter.budget import Budget
 from ..pipeline import Pipeline
-from .counts import Row
+from .counts import EntranceTally, Row
 from .deadline import TimedScan
 from .edition import read_edition
 from .following import Follower
 from .listeners import Listener
-from .logs import log_verdict, set_format
+from .log_queue import LogQueue
+from .logs import set_format
 from .recording import Recorder
 from .teaching import Teaching
 
@@ -49,13 +51,14 @@ class _Loop(uvloop.Loop):
 
 
 def work(channel: socket.socket, listeners: list[Listener], row: Row) -> None:
-    with asyncio.Runner(loop_factory=_Loop) as runner:
-        runner.run(Worker(channel, row).serve(listeners))
+    with contextlib.closing(LogQueue()) as log, asyncio.Runner(loop_factory=_Loop) as runner:
+        runner.run(Worker(channel, row, log).serve(listeners))
 
 
 class Worker:
-    def __init__(self, channel: socket.socket, row: Row) -> None:
+    def __init__(self, channel: socket.socket, row: Row, log: LogQueue) -> None:
         self._channel = channel
+        self._log = log
         self._row = row
         self._timed_scan = TimedScan()
         self._stopping = asyncio.Event()
@@ -64,6 +67,7 @@ class Worker:
         self._pipeline: Pipeline
         self._follower: Follower
         self._recorder: Recorder
+        self._budget: Budget
 
     async def serve(self, listeners: list[Listener]) -> None:
         loop = asyncio.get_running_loop()
@@ -75,11 +79,15 @@ class Worker:
         self._recorder = Recorder(lambda: self._pipeline.config)
         teaching = Teaching(lambda: self._pipeline)
         await self._follower.ready()
+        self._budget = budget = Budget(lambda: self._pipeline.config)
         servers = []
         for listener in listeners:
             assert listener.server
             scan = functools.partial(self._scan, listener.name)
-            servers.append(listener.server(scan, lambda: self._pipeline.config, teaching))
+            tally = EntranceTally(listener.name, self._row, self._note)
+            servers.append(
+                listener.server(scan, lambda: self._pipeline.config, teaching, budget, tally)
+            )
             await servers[-1].start(listener.sock)
         loop.add_reader(self._channel.fileno(), self._on_channel)
         reports = asyncio.create_task(self._keep_reporting())
@@ -89,14 +97,18 @@ class Worker:
         reports.cancel()
 
     async def _scan(self, entrance: str, raw: bytes, envelope: Envelope) -> Verdict:
-        """Every message passes here, and so whatever keeps a record of it belongs here."""
         began = time.perf_counter()
         verdict = await self._timed_scan(self._pipeline, raw, envelope)
-        seconds = time.perf_counter() - began
-        self._row.message(entrance, verdict, seconds)
-        log_verdict(entrance, verdict, envelope, len(raw), seconds)
-        self._recorder.note(entrance, envelope, verdict)
+        self._note(entrance, envelope, verdict, len(raw), time.perf_counter() - began)
         return verdict
+
+    def _note(
+        self, entrance: str, envelope: Envelope, verdict: Verdict, size: int, seconds: float
+    ) -> None:
+        """Every message passes here, and so whatever keeps a record of it belongs here."""
+        self._row.message(entrance, verdict, seconds)
+        self._log.put((time.time(), entrance, envelope, verdict, size, seconds))
+        self._recorder.note(entrance, envelope, verdict)
 
     def _on_channel(self) -> None:
         self._receive()
@@ -134,6 +146,7 @@ class Worker:
             await asyncio.sleep(REPORT_SECONDS)
 
     def _report(self) -> None:
+        self._row.in_use(len(self._budget.tenants), self._budget.held)
         checker = self._pipeline.checker
         fault = self._recorder.keeper.fault or self._follower.keeper.fault
         health = checker.health() if checker else {}

@@ -186,6 +186,7 @@ def test_each_message_is_one_log_line_and_a_late_scan_goes_on_unscanned(site):
     with site.connect() as client:
         status = site.send(client, '<"x verdict=ham"@example.org>')
     assert status.startswith("No, unscanned=timeout")
+    site.logged("verdict=unscanned")
     (line,) = site.log_file.read_text().removeprefix(before).splitlines()
     assert re.findall(r" verdict=(\w+)", line) == ["unscanned"]
 

@@ -141,6 +141,7 @@ def test_json_log_lines(site):
         client.ehlo()
         client.docmd("XFORWARD IDENT=4AB12")
         site.send(client)
+    site.logged("4AB12")
     *_, line = map(json.loads, site.log_file.read_text().splitlines())
     assert (line["queue_id"], line["entrance"], line["required"]) == ("4AB12", "proxy", 5)
 
