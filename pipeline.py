@@ -51,6 +51,10 @@ class Examined(NamedTuple):
     vector: Slots
 
 
+def _total(reasons: list[Reason]) -> float:
+    return math.fsum([reason.points for reason in reasons])
+
+
 def open_model(config: Config) -> Model:
     """The trained model, or the starter model until there is one."""
     try:
@@ -89,6 +93,8 @@ class Pipeline:
             threshold = choose_threshold(model.held_out, config.decision)
         self.threshold = threshold
         self._on_timing = on_timing
+        self._own_id = config.authentication.own_id
+        self._believed_ids = config.authentication.believed_ids
         self._headings = headings
         # What was taught stays in force across a reload, until `follow` has worked it out anew.
         same_features = before and before.model.features == model.features
@@ -142,7 +148,7 @@ class Pipeline:
         self._lessons_seen = self._correspondents_seen = None
 
     def failed(self, why: str) -> Verdict:
-        return Verdict.failed(why, self.threshold, self.config.authentication.own_id)
+        return Verdict.failed(why, self.threshold, self._own_id)
 
     def judge(self, raw: bytes, envelope: Envelope = NO_ENVELOPE, explain: bool = False) -> Verdict:
         """Never raises. With `explain`, the reasons quote the message."""
@@ -165,17 +171,18 @@ class Pipeline:
         try:
             began = time.perf_counter()
             message, _, route = reading = read(raw, envelope, self.config)
-            evidence = verified_in_front(message, route, self.config.authentication.believed_ids)
+            evidence = verified_in_front(message, route, self._believed_ids)
             was_read = time.perf_counter()
             if checker := self.checker:
                 dns = self.config.dns
                 links = link_domains(message) if dns.domain_blocklists or dns.blocklists else ()
                 evidence = await checker.check(message, route, links, evidence)
             checked = time.perf_counter()
-            verdict = self._decide(reading, envelope, evidence, explain=False).verdict
+            heading = None
             if self._headings and self.config.learning.journal_days:
                 author, subject = message.header("from")[:200], reading.content.subject[:200]
-                verdict = verdict._replace(heading=Heading(message_key(message), author, subject))
+                heading = Heading(message_key(message), author, subject)
+            verdict = self._decide(reading, envelope, evidence, False, heading).verdict
             if self._on_timing:
                 scored = time.perf_counter()
                 self._on_timing((was_read - began, checked - was_read, scored - checked))
@@ -185,7 +192,12 @@ class Pipeline:
             return self.failed("error")
 
     def _decide(
-        self, reading: Reading, envelope: Envelope, evidence: Evidence | None, explain: bool
+        self,
+        reading: Reading,
+        envelope: Envelope,
+        evidence: Evidence | None,
+        explain: bool,
+        heading: Heading | None = None,
     ) -> Examined:
         sample = sample_from(reading, evidence, self.model.features)
         vector = vectorise(sample)
@@ -198,11 +210,11 @@ class Pipeline:
                 reasons += apply_rules(self.config.rules, reading.message)
             reasons += self._known(reading, envelope, evidence)
             if taught := self._taught:  # after the rules, so that none outvotes a correction
-                so_far = math.fsum(reason.points for reason in reasons)
+                so_far = _total(reasons)
                 reasons += taught.reasons(vector, so_far, envelope.recipients)
             reasons += self._listed(reading, envelope, evidence, reasons)
         reasons.sort(key=lambda reason: -abs(reason.points))
-        score = math.fsum(reason.points for reason in reasons)
+        score = _total(reasons)
         verdict = Verdict(
             score >= self.threshold,
             score,
@@ -210,7 +222,8 @@ class Pipeline:
             self.threshold,
             tuple(reasons),
             evidence=evidence,
-            own_id=self.config.authentication.own_id,
+            own_id=self._own_id,
+            heading=heading,
         )
         return Examined(verdict, reading, sample, vector)
 
@@ -236,7 +249,7 @@ class Pipeline:
         ruling = self._senders.rule(author, evidence, reading.route, envelope.recipients)
         if ruling is None:
             return []
-        gap = self.threshold - math.fsum(reason.points for reason in others)
+        gap = self.threshold - _total(others)
         if ruling.allowed:
             text = f"{ruling.entry} is on the allow list"
             return [Reason("SENDER_ALLOWED", min(gap, 0) - LISTED_POINTS, text)]

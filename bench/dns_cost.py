@@ -29,7 +29,7 @@ from filters.smtp_ends import Sink, on_the_wire, send
 from mailsift.config import Dns
 from mailsift.lookups.checker import Checker
 from mailsift.mail.mime import Message
-from mailsift.mail.received import Hop
+from mailsift.mail.received import hop_from
 from mailsift.mail.route import Route
 
 BODY = b"The quick brown fox jumps over the lazy dog, and then does it once again.\r\n" * 680
@@ -107,7 +107,7 @@ def signed(n: int, private: bytes) -> bytes:
 async def cpu_ms(resolver: str, mail: list[bytes]) -> list[list[str]]:
     checker = Checker(Dns(resolver=resolver, blocklists=("bl.test",)))
     cases = [
-        (Message(raw), Route(Hop(client(n), "", f"mx.d{n}.test", "", ""), [], 0, f"a@d{n}.test"))
+        (Message(raw), Route(hop_from(client(n), "", f"mx.d{n}.test"), [], 0, f"a@d{n}.test"))
         for n, raw in enumerate(mail)
     ]
     await checker.check(*cases.pop())  # imports, and the list's probe

@@ -4,6 +4,7 @@ import json
 import sys
 
 import click
+from msgspec.structs import asdict
 
 from ..errors import MailsiftError
 from ..mail.printable import printable
@@ -44,7 +45,7 @@ def check(
 def _json(source: str, verdict: Verdict) -> str:
     record = {"source": source, **verdict._asdict()}
     del record["evidence"], record["own_id"], record["heading"]
-    record["reasons"] = [reason._asdict() for reason in verdict.reasons]
+    record["reasons"] = list(map(asdict, verdict.reasons))
     if verdict.unscanned is None:
         del record["unscanned"]
     return json.dumps(record)
@@ -57,6 +58,6 @@ def _text(source: str, verdict: Verdict, explain: bool) -> str:
     lines = [f"{label:<4} {verdict.score:6.1f}/{verdict.threshold:.1f}  {source}"]
     if explain:
         lines += [
-            f"    {points:+7.2f}  {name:<20} {text}" for name, points, text in verdict.reasons
+            f"    {each.points:+7.2f}  {each.name:<20} {each.text}" for each in verdict.reasons
         ]
     return "\n".join(map(printable, lines))

@@ -13,8 +13,12 @@ if TYPE_CHECKING:
 # Scripts without spaces give a token a character, so that their pairs stand for words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff"
-_TOKEN = re.compile(rf"(?:[^\W_{_UNSPACED}]+|[{_MARKS}$]+)++|[{_UNSPACED}]")
-_SPACE_BETWEEN_WORDS = bytes(b if bytes([b]).isalnum() or b == 36 else 32 for b in range(256))
+_OWN_TOKEN = re.compile(f"([{_UNSPACED}])")
+_BETWEEN_WORDS = re.compile(rf"[^\w{_MARKS}{_UNSPACED}]")
+_SPACE_BETWEEN_WORDS = bytes(
+    b if bytes([b]).isalnum() or b == ord("$") or b > 127 else ord(" ") for b in range(256)
+)
+_ASCII = bytes(range(128))
 
 
 @cache
@@ -24,10 +28,18 @@ def _stemmer() -> "Stemmer":
     return Stemmer("english")
 
 
+def beyond_ascii(text: str) -> str:
+    """Those characters alone. Most mail has few, so a search among them is over at once."""
+    return "" if text.isascii() else text.encode().translate(None, _ASCII).decode()
+
+
 def split_words(text: str) -> list[bytes]:
-    if text.isascii():
-        return text.encode().translate(_SPACE_BETWEEN_WORDS).split()
-    return " ".join(_TOKEN.findall(text)).encode().split()
+    if others := beyond_ascii(text):
+        for mark in set(_BETWEEN_WORDS.findall(others)):
+            text = text.replace(mark, " ")
+        if _OWN_TOKEN.search(others):
+            text = " ".join(_OWN_TOKEN.split(text))
+    return text.encode().translate(_SPACE_BETWEEN_WORDS).split()
 
 
 def add_body(sample: Sample, subject: str, text: str, settings: Features) -> None:

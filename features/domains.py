@@ -4,8 +4,6 @@ import re
 from functools import cache, lru_cache
 
 from publicsuffixlist import PublicSuffixList
-from rapidfuzz.distance import OSA
-from rapidfuzz.process import extractOne
 
 from .lookalikes import skeleton
 
@@ -50,8 +48,11 @@ FREEMAIL = frozenset(
     "126 163 aol gmail gmx hotmail icloud live mail outlook proton protonmail qq rediffmail yahoo "  # noqa: SIM905
     "yandex ymail zoho".split()
 )
+_LONG_NAME = 9  # letters
 _SKELETONS = {skeleton(brand): brand for brand in BRANDS}
-_LONG = [shape for shape in _SKELETONS if len(shape) > 8]
+_OPENINGS = {shape[:length] for shape in _SKELETONS for length in range(len(shape))}
+_LONG = [shape for shape in _SKELETONS if len(shape) >= _LONG_NAME]
+_ENDS = {end for shape in _LONG for end in (shape[:3], shape[-3:])}
 _WORDS = re.compile(r"[^\W_]+")
 
 
@@ -74,12 +75,24 @@ def owner(host: str) -> str:
 
 def claimed_brand(name: str, host: str) -> str:
     """The brand that a display name opens with, if the host is not the brand's own."""
-    words = [skeleton(word) for word in _WORDS.findall(name[:100])[:3]]
-    for count in range(1, len(words) + 1):
-        if brand := _SKELETONS.get("".join(words[:count])):
+    opening = ""
+    for word in _WORDS.findall(name, 0, 100)[:3]:
+        opening += skeleton(word)
+        if brand := _SKELETONS.get(opening):
             holder = owner(host)
             return "" if holder == brand or holder in BRANDS[brand] else brand
+        if opening not in _OPENINGS:
+            break
     return ""
+
+
+def _one_slip_from(shape: str) -> str:
+    # A slip leaves the first three letters or the last three as they were.
+    if shape[:3] not in _ENDS and shape[-3:] not in _ENDS:
+        return ""
+    from rapidfuzz.distance import OSA  # slow to load, and seldom needed
+
+    return next((_SKELETONS[known] for known in _LONG if OSA.distance(shape, known) <= 1), "")
 
 
 @lru_cache(4096)
@@ -97,8 +110,8 @@ def imitated_brand(host: str) -> str:
         shape = skeleton(word)
         brand = _SKELETONS.get(shape, "")
         # One slip counts only in a long name: in a short one it often gives another real word.
-        if not brand and (near := extractOne(shape, _LONG, scorer=OSA.distance, score_cutoff=1)):
-            brand = _SKELETONS[near[0]]
+        if not brand and len(shape) >= _LONG_NAME - 1:
+            brand = _one_slip_from(shape)
         if len(brand) > 5 and word != brand:
             return brand
     return ""

@@ -56,7 +56,7 @@ def _opening(text: str, length: int) -> str:
 
 
 def _read_plainly(
-    message: Message, content: Content, subject: str
+    message: Message, content: Content, subject: str, opening: str
 ) -> tuple[Content, str, str, list[str]]:
     """The content, subject and opening with disguises undone, and the disguises.
 
@@ -64,7 +64,7 @@ def _read_plainly(
     shrinks is read again, further.
     """
     subject = subject.replace("\n", " ")
-    masked = f"{subject[:MAX_SUBJECT]}\n{_opening(content.text, MAX_TEXT)}"
+    masked = f"{subject[:MAX_SUBJECT]}\n{opening}"
     plain, disguises = unmask(masked)
     if len(plain) < 0.95 * len(masked) and len(content.text) > 0.9 * MAX_TEXT:
         stretch = min(_MAX_STRETCH, len(masked) / len(plain))
@@ -90,18 +90,19 @@ def _has_gtube(message: Message, content: Content) -> bool:
 def extract(message: Message, content: Content, route: Route, settings: Features) -> Sample:
     sample = Sample(test_spam=_has_gtube(message, content))
     subject = _SUBJECT_TAG.sub("", content.subject)
+    text = written = _opening(content.text, MAX_TEXT)
     if settings.misspelling:
-        content, subject, text, disguises = _read_plainly(message, content, subject)
+        first_read = content
+        content, subject, text, disguises = _read_plainly(message, content, subject, written)
+        if content is not first_read:
+            written = _opening(content.text, MAX_TEXT)
         if disguises:
             sample.signals["DISGUISED_WORD"] = disguises[0]
         if len(set(disguises)) >= MANY:
             sample.signals["DISGUISED_TEXT"] = ", ".join(list(dict.fromkeys(disguises))[:MANY])
-    else:
-        text = _opening(content.text, MAX_TEXT)
     subject = subject[:MAX_SUBJECT]
     if settings.links:
         # A link is followed as it was written: unmasking would turn paypa1.com into the real one.
-        written = _opening(content.text, MAX_TEXT)
         add_links(sample, content, written, split_address(message.first.get("from", ""))[2])
     if settings.body:
         add_body(sample, subject, text, settings)
@@ -118,8 +119,8 @@ def extract(message: Message, content: Content, route: Route, settings: Features
         sample.signals["PAST_SCAN_LIMIT"] = ", ".join(sorted(message.exceeded))
     # A sign means one thing in a reply or in list mail, and another in mail from a stranger.
     kinds = [name for name in _KINDS_OF_MAIL if settings.routing and name in message.first]
-    pairs = combinations([*sorted(sample.signals), *kinds], 2)
     if settings.polynomial:
+        pairs = combinations([*sorted(sample.signals), *kinds], 2)
         sample.add_tokens("SIGNAL_PAIRS", list(map("+".join, pairs)))
     if settings.routing:
         add_standing(sample, message, route)

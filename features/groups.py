@@ -77,9 +77,10 @@ GAINS = {
 GROUP_GAINS = np.array([GAINS.get(group.name, 1.0) for group in GROUPS])
 
 _SHIFTS = np.array([32 - group.bits for group in GROUPS], np.uint32)
-_STARTS = BOUNDS[:-1]
-_GOLDEN = np.uint32(0x9E3779B1)
-_PAIRING = np.uint32(0x85EBCA6B)
+_PLACES = np.array([_SHIFTS, BOUNDS[:-1]])
+# As arrays, since numpy would make one of a plain number at every use.
+_GOLDEN = np.array(0x9E3779B1, np.uint32)
+_PAIRING = np.array(0x85EBCA6B, np.uint32)
 _PAD = b"\0\0\0"
 _GRAMS, _TOKENS, _PAIRS = ([group.name for group in GROUPS if group.cut is cut] for cut in Cut)
 
@@ -110,29 +111,35 @@ def slots_of(group: str, tokens: list[bytes]) -> Slots:
 
 def vectorise(sample: Sample) -> Slots:
     """The sorted slots of a sample's features."""
-    texts = [sample.texts.get(name) for name in _GRAMS]
+    texts = [*map(sample.texts.get, _GRAMS)]
     counts = [len(text) + 3 if text else 0 for text in texts]
     joined = _PAD.join([b"", *filter(None, texts), b""])
-    grams = np.ndarray(sum(counts), "<u4", joined, strides=(1,))
+    grams = np.ndarray(sum(counts), "<u4", joined, 0, (1,))
 
-    singles = [sample.tokens.get(name, ()) for name in _TOKENS]
-    counts += map(len, singles)
-    hashes = _hash_tokens([*chain(*singles)])
-    keys = [grams, hashes]
+    rows = [sample.tokens.get(name, ()) for name in _TOKENS]
+    counts += map(len, rows)
+    singles = end = sum(map(len, rows))
+    spans = []
     for name in _PAIRS:
-        tokens = sample.tokens.get(name, [])
-        # The words come first among the tokens, and need not be hashed again.
-        row = hashes[: len(tokens)] if tokens is singles[0] else _hash_tokens(tokens)
-        keys.append(row[:-1] * _PAIRING + row[1:])
-        counts.append(len(keys[-1]))
+        tokens = sample.tokens.get(name, ())
+        if tokens is rows[0]:  # the words come first, and need not be hashed again
+            spans.append((0, len(tokens)))
+        else:
+            spans.append((end, end := end + len(tokens)))
+            rows.append(tokens)
+    hashes = _hash_tokens([*chain(*rows)])
+    pairs = hashes[:-1] * _PAIRING
+    pairs += hashes[1:]
+    paired = [pairs[first : max(first, last - 1)] for first, last in spans]
+    counts += map(len, paired)
 
-    repeats = np.array(counts)
-    slots: Slots = np.concatenate(keys)
+    slots: Slots = np.concatenate((grams, hashes[:singles], *paired))
+    shifts, starts = _PLACES.repeat(counts, 1)
     slots *= _GOLDEN
-    slots >>= _SHIFTS.repeat(repeats)
-    slots += _STARTS.repeat(repeats)
+    slots >>= shifts
+    slots += starts
     slots.sort()
     first = np.empty(len(slots), bool)
     first[:1] = True
-    np.not_equal(slots[1:], slots[:-1], out=first[1:])
+    np.not_equal(slots[1:], slots[:-1], first[1:])
     return slots.compress(first)

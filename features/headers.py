@@ -42,13 +42,19 @@ def _is_authors(name: str) -> bool:
     return not (_NOT_THE_AUTHORS.fullmatch(name) or is_filter_header(name.encode()))
 
 
+@lru_cache(256)
 def split_address(value: str) -> tuple[str, str, str]:
     """The display name, address and domain of the first mailbox in a field."""
     value = value[:500]
     name, bracket, rest = value.rpartition("<")
-    match = _ADDRESS.search(rest.lower())
+    match = _ADDRESS.search(rest.lower()) if "@" in rest else None
     name = decode_header(name).strip("\"' ") if bracket else ""
     return (name, match[0], match[1].rstrip(".")) if match else (name, "", "")
+
+
+@lru_cache(1024)
+def _named(role: str, mailbox: str, host: str) -> str:
+    return f"{role}:{mailbox} {role}:{registered(host)} {role}:{host.rpartition('.')[2]}"
 
 
 def _add_identity(sample: Sample, message: Message, route: Route) -> None:
@@ -58,8 +64,9 @@ def _add_identity(sample: Sample, message: Message, route: Route) -> None:
     if not address:
         signals["NO_SENDER"] = ""
     # A mailing list puts its members' names on its own address.
-    if " via " not in name:
-        if (posed := _ADDRESS.search(name.lower())) and registered(posed[1]) != home:
+    if name and " via " not in name:
+        posed = _ADDRESS.search(name.lower()) if "@" in name else None
+        if posed and registered(posed[1]) != home:
             signals["NAME_POSES_AS_ADDRESS"] = posed[0]
         if brand := claimed_brand(name, domain):
             signals["NAME_POSES_AS_BRAND"] = brand
@@ -80,14 +87,13 @@ def _add_identity(sample: Sample, message: Message, route: Route) -> None:
             signals[signal] = other
 
     names = [f"name:{word}" for word in name.lower().split()[:6]]
-    for role, mailbox, host in (
-        ("from", address, domain),
-        ("reply", answer, elsewhere),
-        ("to", *split_address(first.get("to", ""))[1:]),
-        ("envelope", "", bounces),
-        ("id", "", writer),
-    ):
-        names += (f"{role}:{part}" for part in (mailbox, registered(host), host.rpartition(".")[2]))
+    names += (
+        _named("from", address, domain),
+        _named("reply", answer, elsewhere),
+        _named("to", *split_address(first.get("to", ""))[1:]),
+        _named("envelope", "", bounces),
+        _named("id", "", writer),
+    )
     sample.add_tokens("IDENTITY", names)
 
     recipients = first.get("to", "").lower()
@@ -110,11 +116,11 @@ def add_headers(sample: Sample, message: Message, route: Route) -> None:
         people.append(f"<{route.sender[:200]}>")
     sample.texts["SENDER"] = b" ".join("\n".join(people).encode().translate(MASK_DIGITS).split())
 
-    marks = " ".join(first[name][:200] for name in _PROGRAM if name in first).encode()
+    marks = " ".join([first[name][:200] for name in _PROGRAM if name in first]).encode()
     date = first.get("date", "")[:60].encode()
     style = date[:-6].translate(_WEEKDAY_AND_MONTH).translate(MASK_DIGITS) + date[-6:]
     sample.texts["HEADERS"] = b" ".join((*marks.translate(MASK_DIGITS).split(), style))
 
     names = [name for name, _ in message.fields[route.own_fields :] if _is_authors(name[:60])]
-    sample.add_tokens("HEADER_ORDER", ["^", *names, "$"])
-    sample.add_tokens("STRUCTURE", names)
+    order = sample.tokens["HEADER_ORDER"] = " ".join(["^", *names, "$"]).encode().split()
+    sample.tokens.setdefault("STRUCTURE", []).extend(order[1:-1])

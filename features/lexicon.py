@@ -3,10 +3,13 @@
 from functools import cache
 from importlib.resources import files
 
+from .lookalikes import LEET
+
 _LONGEST = 18  # letters
 _SHORT = frozenset(
     "a i am an as at be by do go he if in is it me my no of on or so to up us we".split()  # noqa: SIM905
 )
+_LOOSELY = bytes(LEET.get(byte, byte) for byte in range(256)).lower().replace(b"l", b"i")
 
 
 def _read(name: str) -> list[str]:
@@ -32,6 +35,11 @@ def look_up(word: str) -> str | None:
     if plain is None or plain == lower:
         return plain and word
     return plain.upper() if word.isupper() else plain.title() if word[0].isupper() else plain
+
+
+def may_be_word(written: str) -> bool:
+    """Whether ASCII letters, digits and signs could spell a word at all. Few do."""
+    return written.encode().translate(_LOOSELY).decode() in _spellings()
 
 
 def cut_into_words(letters: str) -> list[str]:

@@ -7,7 +7,7 @@ from ..mail.mime import Message
 from .domains import imitated_brand, registered
 from .groups import Sample
 from .markup import FEW_WORDS
-from .routing import MASK_DIGITS
+from .routing import FOLD
 
 MAX_LINKS = 100
 
@@ -42,9 +42,11 @@ def link_domains(message: Message) -> list[str]:
 
 def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -> None:
     links = find_links(content, text)
+    if not (links or content.pages):
+        return
     images = [source for page in content.pages for source in page.images[:10]]
-    shortened = dict.fromkeys(link[:80] for link in (*links[:30], *images))
-    sample.texts["LINKS"] = " ".join(shortened).encode().lower().translate(MASK_DIGITS)
+    shortened = dict.fromkeys([link[:80] for link in (*links[:30], *images)])
+    sample.texts["LINKS"] = " ".join(shortened).encode().translate(FOLD)
 
     signals = sample.signals
     hosts = dict.fromkeys(filter(None, map(host_of, links)))
@@ -60,7 +62,12 @@ def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -
             signals["LINK_WITH_USER"] = match[2]
     domains = dict.fromkeys(map(registered, hosts))
     sample.add_tokens("IDENTITY", [f"link:{domain}" for domain in domains])
-    if hosts and len(text) - sum(len(link) for link in links if link in text) < FEW_WORDS:
+    # The first sum is far quicker, and rules most mail out.
+    if (
+        hosts
+        and len(text) - sum(map(len, links)) < FEW_WORDS
+        and len(text) - sum(map(len, filter(text.__contains__, links))) < FEW_WORDS
+    ):
         signals["LINK_ONLY"] = ""
     for page in content.pages:
         for target, label in page.links[:MAX_LINKS]:

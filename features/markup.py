@@ -1,5 +1,7 @@
 """HTML: the markup of what the reader sees, and the tricks that hide the rest."""
 
+from itertools import chain
+
 from ..mail.content import Content
 from .body import split_words
 from .groups import Sample
@@ -11,7 +13,7 @@ _COMPARED = 1500  # characters of each alternative
 
 def _parts_differ(content: Content) -> bool:
     plain = content.unshown[0].text(4 * _COMPARED)[:_COMPARED].lower()
-    words = {word for word in split_words(plain) if word.isalpha()}
+    words = set(filter(bytes.isalpha, split_words(plain)))
     seen = set(split_words(content.text[:_COMPARED].lower()))
     return len(words) >= 10 and len(words & seen) < 0.3 * min(len(words), len(seen) + 10)
 
@@ -19,7 +21,7 @@ def _parts_differ(content: Content) -> bool:
 def add_markup(sample: Sample, content: Content) -> None:
     if not (pages := content.pages):
         return
-    tags = dict.fromkeys(tag for page in pages for tag in page.tags)
+    tags = dict.fromkeys(chain(*[page.tags for page in pages]))
     sample.texts["HTML"] = "<".join(tags)[:4000].encode()
     for name, present in (
         ("HIDDEN_TEXT", sum(page.hidden for page in pages) > _LONG_HIDDEN),

@@ -11,8 +11,10 @@ import re
 import unicodedata
 from collections import Counter
 from functools import lru_cache
+from itertools import chain, filterfalse
 
-from .lexicon import bait, cut_into_words, look_up
+from .body import beyond_ascii
+from .lexicon import bait, cut_into_words, look_up, may_be_word
 from .lookalikes import LEET, to_latin
 
 MANY = 3  # different sure disguises, from which on the doubtful ones are undone too
@@ -35,7 +37,7 @@ _UNBREAK = str.maketrans("", "", "-._*~·•")
 _WORD = re.compile(r"(?:[^\W_]+|[@$\u0300-\u036f]|[!|]+(?=[^\W_]))++")
 _EDGES = ".,;:!?\"'()*“”‘’«»¿¡…"
 _QUANTITY = re.compile(r"\$?\d+(?:[a-z]{0,2}|bit|min|sec|day|[kmg]hz|[kmg]bps)s?|[0-9a-f]{6,}")
-_WORD_BREAK = re.compile(r"([-'’])")
+_WORD_BREAK = re.compile(r"[-'’]")
 # Bait, as other languages and careful writers spell it.
 _HONEST = frozenset(
     "casinò érection médication médications pénis pênis póker pôker pornó pornô réplica "  # noqa: SIM905
@@ -52,7 +54,7 @@ def _class_of(character: str) -> str:
 
 
 _CLASSES = "".join(_class_of(chr(byte)) for byte in range(256)).encode()
-_SPELLED_SPOT = re.compile(rb"\.[a0]\.[a0]\.[a0]| [a0] [a0] [a0] ")
+_SIGNS_AS_LETTERS = bytes.maketrans(b"0", b"a")
 _LEET_SPOT = re.compile(rb"0(?:a|(?<=aa0))[^ ]*")
 
 
@@ -90,18 +92,20 @@ def _undo(word: str) -> tuple[str | None, bool]:
 
 def _plain_unicode(text: str, found: list[str]) -> str:
     """Drop what cannot be seen, and read styled letters (bold, circled, wide) as plain ones."""
-    marked, count = _INVISIBLE.subn("\0", text.replace("\xad", "").replace("\0", ""))
-    if count:
+    text = text.replace("\xad", "").replace("\0", "")
+    if _INVISIBLE.search(beyond_ascii(text)):
+        marked = _INVISIBLE.sub("\0", text)
         split = (word.strip("\0" + _EDGES) for word in marked.split() if "\0" in word)
         plain = (word.replace("\0", "") for word in split if "\0" in word)
         words = [word for word in plain if word.isascii() and word.isalpha()]
         # Honest senders split a few words too, to stop mail programs from making links of them.
         habit = len(words) > max(MANY, marked.count(" ") / 8)
         found += [word for word in words if habit or word.lower() in bait()]
-    text = marked.replace("\0", "")
-    normal = unicodedata.normalize("NFKC", text)
+        text = marked.replace("\0", "")
+    # With its commonest work done beforehand, the library mostly finds that there is none.
+    normal = unicodedata.normalize("NFKC", text.replace("\xa0", " "))
     # A styled heading is a fashion, and Japanese sets its acronyms wide.
-    if normal != text and len(_STYLED.findall(text)) > max(20, len(text) / 5):
+    if normal != text and len(_STYLED.findall(beyond_ascii(text))) > max(20, len(text) / 5):
         styled = filter(_STYLED.search, text.split())
         found += [word for word in styled if look_up(unicodedata.normalize("NFKC", word))]
     return normal
@@ -169,9 +173,14 @@ def _mend_breaks(text: str, found: list[str]) -> str:
 @lru_cache(8192)
 def _read_token(token: str) -> tuple[tuple[str, str], ...]:
     """The sure disguises in what stands between two spaces, each with its plain word."""
-    pieces = _WORD_BREAK.split(token.strip(_EDGES))
-    readings = ((piece, *_undo(piece)) for piece in pieces if len(piece) > 3)
-    return tuple((piece, plain) for piece, plain, sure in readings if sure and plain)
+    found = []
+    for piece in _WORD_BREAK.split(token.strip(_EDGES)):
+        if len(piece) < 4 or (piece.isascii() and (piece.isalpha() or not may_be_word(piece))):
+            continue
+        plain, sure = _undo(piece)
+        if sure and plain:
+            found.append((piece, plain))
+    return tuple(found)
 
 
 def _restored(text: str) -> list[str]:
@@ -216,10 +225,10 @@ def _undo_all(text: str, sure: dict[str, str]) -> str:
 
 
 def _undo_words(text: str, found: list[str]) -> str:
-    odd = [w for w in dict.fromkeys(text.split()) if not (w.isalpha() and w.isascii())]
-    sure = dict(pair for token in odd if len(token) < 30 for pair in _read_token(token))
+    odd = dict.fromkeys([w for w in text.split() if not (w.isalpha() and w.isascii())])
+    sure = dict(chain(*[_read_token(token) for token in odd if 3 < len(token) < 30]))
     found += sure
-    if not text.isascii() and sum(not w.isascii() and len(w) > 3 for w in odd) >= 2 * MANY:
+    if sum(len(word) > 3 for word in filterfalse(str.isascii, odd)) >= 2 * MANY:
         found += _restored(text)
     if len(set(found)) >= MANY:
         return _undo_all(text, sure)
@@ -236,7 +245,7 @@ def _has_leet(text: str, classes: bytes) -> bool:
     """Whether any word with a digit or a sign in it is a sure disguise."""
     for match in _LEET_SPOT.finditer(classes):
         token = text[classes.rfind(b" ", 0, match.start()) : match.end() - 1]
-        if len(token) < 30 and _read_token(token):
+        if 3 < len(token) < 30 and _read_token(token):
             return True
     return False
 
@@ -245,11 +254,14 @@ def unmask(text: str) -> tuple[str, list[str]]:
     found: list[str] = []
     if not text.isascii():
         text = _plain_unicode(text, found)
-    classes = _classes_of(text)
-    if classes.count(b"a.a") > max(MANY, classes.count(b" a") / 3):
+    written, classes = text, _classes_of(text)
+    if (breaks := classes.count(b"a.a")) > MANY and breaks > classes.count(b" a") / 3:
         text = _mend_breaks(text, found)
-    if _SPELLED_SPOT.search(classes) or "·" in text or "•" in text:
+    letters = classes.translate(_SIGNS_AS_LETTERS)
+    if b".a.a.a" in letters or b" a a a " in letters or "·" in text or "•" in text:
         text = _join_letters(text, found)
-    if found or not text.isascii() or _has_leet(text, _classes_of(text)):
+    if text != written:
+        classes = _classes_of(text)
+    if found or not text.isascii() or _has_leet(text, classes):
         text = _undo_words(text, found)
     return text, found

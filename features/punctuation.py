@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 
+from .body import beyond_ascii
 from .groups import Sample
 
 _EMOJI = re.compile("[\u2600-\u27bf\u2b50\u23f0-\u23fa\U0001f000-\U0001faff]")
-_RUNS = ("!!!", "$$$", "???")
-_CURRENCY = "$€£¥₹₽₿"
+_RUNS = (b"!!!", b"$$$", b"???")
+_CURRENCY = "€£¥₹₽₿"
 
 
 def _shape_of(byte: int) -> int:
@@ -21,35 +22,45 @@ def _shape_of(byte: int) -> int:
 _SHAPES = bytes(map(_shape_of, range(256)))
 
 
-def _money(text: str) -> int:
-    return text.count("$") if text.isascii() else sum(map(text.count, _CURRENCY))
+def _outline(shape: bytes) -> bytes:
+    """Runs cut to two of a kind: "Aaa aa!! $99". In a longer run, two neighbouring pairs match."""
+    pairs = np.ndarray(len(shape) - 1, np.uint16, shape, 0, (1,))
+    return (
+        shape[:2] + np.frombuffer(shape[2:], np.uint8).compress(pairs[1:] != pairs[:-1]).tobytes()
+    )
 
 
-def _emoji(text: str) -> int:
-    return 0 if text.isascii() else len(_EMOJI.findall(text))
+def _money_and_emoji(text: str) -> tuple[int, int]:
+    if not (others := beyond_ascii(text)):
+        return text.count("$"), 0
+    return text.count("$") + sum(map(others.count, _CURRENCY)), len(_EMOJI.findall(others))
 
 
 def add_punctuation(sample: Sample, subject: str, text: str) -> None:
     head, body = subject.encode().translate(_SHAPES), text.encode().translate(_SHAPES)
-    # Runs are cut to two of a kind, which leaves the outline: "Aaa aa!! $99".
-    shape = np.frombuffer(b"%s\n%s" % (head, body), np.uint8)
-    keep = np.ones(len(shape), bool)
-    keep[2:] = (shape[2:] != shape[1:-1]) | (shape[2:] != shape[:-2])
-    sample.texts["PUNCTUATION"] = shape.compress(keep).tobytes()
+    sample.texts["PUNCTUATION"] = outline = _outline(b"%s\n%s" % (head, body))
 
-    capitals = np.count_nonzero(shape[len(head) :] == ord("A"))
-    size, whole = len(text) + 200, f"{subject} {text}"
-    for name, present in (
-        ("SUBJECT_CAPITALS", head.count(b"A") > max(7, 2 * head.count(b"a"))),
-        ("SUBJECT_EXCLAIMS", "!" in subject),
-        ("SUBJECT_CURRENCY", _money(subject)),
-        ("SUBJECT_EMOJI", _emoji(subject)),
-        ("SUBJECT_GAP", "      " in subject),
-        ("TEXT_CAPITALS", capitals > 0.2 * size),
-        ("TEXT_EXCLAIMS", text.count("!") > 0.003 * size + 1),
-        ("TEXT_CURRENCY", _money(text) > 0.002 * size + 1),
-        ("TEXT_EMOJI", _emoji(text) > 3),
-        ("PUNCTUATION_RUN", any(run[0] in whole and run in whole for run in _RUNS)),
-    ):
-        if present:
-            sample.signals[name] = ""
+    signals, size = sample.signals, len(text) + 200
+    if head.count(b"A") > max(7, 2 * head.count(b"a")):
+        signals["SUBJECT_CAPITALS"] = ""
+    if "!" in subject:
+        signals["SUBJECT_EXCLAIMS"] = ""
+    money, emoji = _money_and_emoji(subject)
+    if money:
+        signals["SUBJECT_CURRENCY"] = ""
+    if emoji:
+        signals["SUBJECT_EMOJI"] = ""
+    if "      " in subject:
+        signals["SUBJECT_GAP"] = ""
+    if body.count(b"A") > 0.2 * size:
+        signals["TEXT_CAPITALS"] = ""
+    if text.count("!") > 0.003 * size + 1:
+        signals["TEXT_EXCLAIMS"] = ""
+    money, emoji = _money_and_emoji(text)
+    if money > 0.002 * size + 1:
+        signals["TEXT_CURRENCY"] = ""
+    if emoji > 3:
+        signals["TEXT_EMOJI"] = ""
+    for run in _RUNS:
+        if run[0] in outline and (run in body or run in head):
+            signals["PUNCTUATION_RUN"] = ""

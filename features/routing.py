@@ -9,21 +9,22 @@ from calendar import timegm
 from collections.abc import Sequence
 from email.utils import parsedate
 from functools import lru_cache
-from itertools import pairwise
 
 from ..mail.mime import Message
 from ..mail.received import Hop
-from ..mail.route import Route, is_private
+from ..mail.route import Route
 from .domains import registered
 from .groups import Sample
 
 MASK_DIGITS = bytes.maketrans(b"123456789", b"000000000")
+FOLD = MASK_DIGITS.lower()  # and capitals become small letters
 
 _DYNAMIC = re.compile(
     r"\d{1,3}[-._]\d{1,3}[-._]\d{1,3}|[0-9a-f]{8}|\d{9}"
     r"|(?<![a-z])(?:[avx]?dsl|dyn|dynamic|dhcp|dial\w*|ppp\w*|pools?|cable|cpe|dip)(?![a-z])"
 )
 _DOTTED_QUAD = re.compile(r"\[\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}\]")
+_IMPOSSIBLE = re.compile(r"2(?:2[4-9]|[3-5]\d)\.")  # multicast and reserved
 _DATE = re.compile(
     r"\D{0,20}+(\d\d? +\w{3} +\d{2,4}) +(\d\d?):(\d\d?)(?::(\d\d?))? *([-+]\d{4}|[A-Z]{3})?",
     re.ASCII,
@@ -34,24 +35,29 @@ _ZONES = {  # RFC 5322, 4.3
     for season, summer in (("S", 0), ("D", 100))
 }
 _HOUR = 3600
+_NUMBER = {f"{number:0{width}}": number for number in range(100) for width in (1, 2)}
 
 
 def _timestamp(text: str) -> int | None:
     """Seconds on a common clock, from an RFC 5322 date; None if it is no possible date."""
-    match = _DATE.match(text)
-    if match is None:
-        return None
-    day, hour, minute, second, zone = match.groups("0")
-    days, offset = _day_number(day), _ZONES.get(zone)
-    if offset is None:
-        offset = int(zone) if zone[-1].isdigit() else 0
+    if match := _DATE.match(text):
+        day, hour, minute, second, zone = match.groups("0")
+        if (midnight := _midnight(day, zone)) is not None:
+            return midnight + _NUMBER[hour] * _HOUR + _NUMBER[minute] * 60 + _NUMBER[second]
+    return None
+
+
+@lru_cache(1024)
+def _midnight(day: str, zone: str) -> int | None:
+    days = _day_number(day)
+    offset = _ZONES.get(zone, int(zone) if zone[-1].isdigit() else 0)
     if days is None or abs(offset) > 1400:
         return None
     ahead = int(offset / 100) * 60 + abs(offset) % 100 * (-1 if offset < 0 else 1)
-    return ((days * 24 + int(hour)) * 60 + int(minute) - ahead) * 60 + int(second)
+    return days * 24 * _HOUR - ahead * 60
 
 
-@lru_cache(256)
+@lru_cache(1024)
 def _day_number(day: str) -> int | None:
     parsed = parsedate(f"{day} 00:00")
     return timegm(parsed) // 86400 if parsed and 1980 < parsed[0] < 2100 else None
@@ -87,31 +93,34 @@ def _identity(hop: Hop) -> Sequence[str]:
 
 
 def _clocks(sample: Sample, message: Message, route: Route) -> list[str]:
-    written = _timestamp(message.first.get("date", ""))
-    if written is None:
+    earlier = _timestamp(message.first.get("date", ""))
+    if earlier is None:
         sample.signals["BAD_DATE"] = ""
-    stamps = [_timestamp(raw.rpartition(";")[2]) for _, raw in route.claims]
-    times = [time for time in (*stamps, written) if time is not None]
-    delays = [later - earlier for later, earlier in pairwise(times)]
+    delays = []
+    for _, raw in reversed(route.claims):
+        if (time := _timestamp(raw.rpartition(";")[2])) is not None:
+            if earlier is not None:
+                delays.append(time - earlier)
+            earlier = time
     if not delays:
         return []
-    if min(delays) < -_HOUR / 2:
+    delays.sort()
+    if delays[0] < -_HOUR / 2:
         sample.signals["CLOCK_JUMP"] = ""
-    if max(delays) > 3 * _HOUR:
+    if delays[-1] > 3 * _HOUR:
         sample.signals["LONG_DELAY"] = ""
-    return [f"delay{(max(max(delays), 0) // 8).bit_length() // 2}"]
+    return [f"delay{(max(delays[-1], 0) // 8).bit_length() // 2}"]
 
 
 def _chain(sample: Sample, relay: Hop, route: Route) -> None:
     later = relay
     for hop, raw in route.claims:
         # An honest hop was written by the host that the next one names as its client.
-        if "." in hop.by and later.address and not is_private(later.address):
-            names = {registered(name) for name in (later.name, later.helo)}
-            if registered(hop.by) not in names and hop.by != later.address:
+        if later.public and "." in hop.by and hop.by != later.address:
+            writer = registered(hop.by)
+            if writer != registered(later.name) and writer != registered(later.helo):
                 sample.signals["BROKEN_CHAIN"] = hop.by
-        first = hop.address.partition(".")[0]
-        if (first.isdigit() and int(first) > 223) or (not hop.address and _DOTTED_QUAD.search(raw)):
+        if _IMPOSSIBLE.match(hop.address) if hop.address else _DOTTED_QUAD.search(raw):
             sample.signals["FORGED_HOP"] = hop.address
         later = hop
 
@@ -124,13 +133,16 @@ def add_routing(sample: Sample, message: Message, route: Route) -> None:
         if not route.claims:
             sample.signals["DIRECT_DELIVERY"] = ""
         _chain(sample, relay, route)
-        public = [hop for hop, _ in route.claims if hop.address and not is_private(hop.address)]
-        tokens += (f"hops{min(len(route.claims), 8)}", f"public{min(len(public), 4)}")
-        for hop in (relay, *public):
-            tokens += _identity(hop)
-        tokens += (f"origin:{trait}" for trait in traits(public[-1] if public else relay))
+        tokens += _identity(relay)
         lines = [f"{relay.helo} ({relay.name})"]
-        lines += (raw[:300].rpartition(";")[0].partition(" for <")[0] for _, raw in route.claims)
-        words = " ".join(lines).encode().lower().translate(MASK_DIGITS).split()
-        sample.texts["RECEIVED"] = b" ".join(words)
+        origin, public = relay, 0
+        for hop, raw in route.claims:
+            lines.append(raw[:300].rpartition(";")[0].partition(" for <")[0])
+            if hop.public:
+                tokens += _identity(hop)
+                origin, public = hop, public + 1
+        tokens += (f"hops{min(len(route.claims), 8)}", f"public{min(public, 4)}")
+        for trait in traits(origin):
+            tokens.append(f"origin:{trait}")
+        sample.texts["RECEIVED"] = b" ".join(" ".join(lines).encode().translate(FOLD).split())
     sample.add_tokens("ROUTE", tokens)

@@ -6,7 +6,7 @@ can forge each of the good signs, so none is worth much.
 
 from ..mail.mime import Message
 from ..mail.received import Hop
-from ..mail.route import Route, is_private
+from ..mail.route import Route
 from .domains import FREEMAIL, owner, registered
 from .groups import Sample
 from .headers import split_address
@@ -27,19 +27,21 @@ def add_standing(sample: Sample, message: Message, route: Route) -> None:
         signals["URGENT"] = ""
     if route.relay is None:
         return
-    hops = [route.relay]
-    hops += (hop for hop, _ in route.claims if hop.address and not is_private(hop.address))
+    hops = [route.relay, *[hop for hop, _ in route.claims if hop.public]]
     # If the relay is a list or a forwarder, the hop into it tells what the relay would have told.
-    operator = _operator(route.relay)
-    entry = next((n for n, hop in enumerate(hops) if _operator(hop) != operator), 0)
+    operator, entry = _operator(route.relay), 0
+    for number, hop in enumerate(hops[1:], 1):
+        if _operator(hop) != operator:
+            entry = number
+            break
     if entry:
         for trait in traits(hops[entry]):
             if trait != "HELO_MISMATCH":
                 signals[f"EARLIER_{trait}"] = hops[entry].name or hops[entry].address
 
     home = registered(split_address(first.get("from", ""))[2])
-    servers = [h for h in hops[: entry + 1] if h.name and "DYNAMIC_NAME" not in traits(h)]
-    domains = [registered(hop.name) for hop in servers]
+    servers = hops[: entry + 1]
+    domains = [registered(h.name) for h in servers if h.name and "DYNAMIC_NAME" not in traits(h)]
     if home in domains:
         signals["SENT_FROM_HOME"] = home
     if (bounces := registered((route.sender or "").partition("@")[2][:253])) in domains:

@@ -17,7 +17,7 @@ from ..config import Dns
 from ..mail.evidence import Evidence, Listing
 from ..mail.mime import Message
 from ..mail.received import Hop
-from ..mail.route import Route, is_private
+from ..mail.route import Route
 from . import hosts
 from .arc import check_arc
 from .dkim import verify_signatures
@@ -131,7 +131,7 @@ class Checker:
             return
         txt = inquiry.lookups.txt
         proofs = []
-        if route.relay and route.relay.address and not is_private(route.relay.address):
+        if route.relay and route.relay.public:
             proofs += self._check_client(inquiry, route.relay, route.sender)
         if self.dns.dkim and inquiry.lacks("dkim"):
             proofs.append(inquiry.run(verify_signatures(message.raw, txt), "dkim"))

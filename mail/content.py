@@ -44,7 +44,7 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
             if not page.complete:
                 message.exceeded.add("text")
             text = page.text
-        texts.append(text.replace("\r\n", "\n").strip())
+        texts.append((text.replace("\r\n", "\n") if "\r" in text else text).strip())
     content.text = "\n".join(filter(None, texts))
     return content
 

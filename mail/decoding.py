@@ -6,6 +6,7 @@ Header values arrive as Latin-1 strings, which hold the raw bytes one for one.
 
 import binascii
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
@@ -30,6 +31,7 @@ _SAYS_NOTHING = ("us-ascii", "ascii", "ansi_x3.4-1968", "x-user-defined")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,60})\?([bBqQ])\?([^?]*)\?=")
 _PARAMETER = re.compile(r'(?<![^\s;"])([^\s=;"]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"?|([^;]*))', re.S)
 _EXTENDED_NAME = re.compile(r"([^*]+)(?:\*(\d{1,3}))?(\*?)")
+_PADDED_BREAK = re.compile(rb"= \n")
 _NOT_BASE64 = bytes(b for b in range(256) if not (bytes([b]).isalnum() or b in b"+/="))
 
 
@@ -60,6 +62,14 @@ def decode_text(data: bytes, charset: str) -> str:
     return text.encode(errors="replace").decode() if codec == "utf-7" else text
 
 
+def with_lf(data: bytes) -> bytes:
+    """CRLF becomes LF. Single bytes are replaced several times faster than a pair."""
+    if b"\r" not in data:
+        return data
+    plain = data.replace(b"\r", b"")
+    return plain if plain.replace(b"\n", b"\r\n") == data else data.replace(b"\r\n", b"\n")
+
+
 def decode_base64(data: bytes) -> bytes:
     """Base64 as mail readers take it: stray bytes, missing padding and joined pieces pass."""
     pieces = data.translate(None, _NOT_BASE64).split(b"=")
@@ -74,7 +84,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding.startswith("base64"):
         return decode_base64(data)
     if encoding.startswith("quoted"):
-        return binascii.a2b_qp(data.replace(b"= \n", b"=\n"))
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", data))
     return data
 
 
@@ -103,7 +113,8 @@ def decode_header(value: str, charset: str = "") -> str:
     return "".join(decode_text(b"".join(data), label) for label, data in runs) + pieces[-1]
 
 
-def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
+@lru_cache(128)
+def parse_parameters(value: str) -> tuple[str, Mapping[str, str]]:
     """A Content-Type or Content-Disposition as its lower-case token and parameters (RFC 2231)."""
     if "=" not in value and " " not in value:
         return value.rstrip(";").lower(), {}

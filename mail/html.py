@@ -4,8 +4,10 @@ Text that styles hide is kept apart, so that it can earn the sender nothing.
 """
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 from turbohtml.saxparse import SaxHandler, sax_parse
@@ -33,19 +35,34 @@ _BREAKS = frozenset(
     "address article aside blockquote br center dd div dl dt footer form h1 h2 h3 h4 h5 h6 header "  # noqa: SIM905
     "hr li ol option p pre section table td th tr ul".split()
 )
-_FILLED = frozenset(("body", "table", "tr", "td", "th"))
+_PRESENTING = frozenset(("a", "font", "body", "table", "tr", "td", "th"))
+_UNSHOWN, _BREAK, _LINK, _IMAGE = "unshown", "break", "link", "image"
+_ROLES = {
+    **dict.fromkeys(_NEVER_SHOWN, _UNSHOWN),
+    **dict.fromkeys(_BREAKS, _BREAK),
+    "a": _LINK,
+    "area": _LINK,
+    "img": _IMAGE,
+}
 
 # Removed, invisible, tiny, colour, background; and whether text is seen as a result.
 _Look = tuple[bool, bool, bool, Colour, Colour, bool]
 _PAGE: _Look = (False, False, False, (0, 0, 0), (255, 255, 255), True)
 _LINK_BLUE = Style(colour=(0, 0, 238))
+_REMOVED = Style(removed=True)
+
+_Attributes = tuple[tuple[str, Any], ...]
+_Around = tuple[tuple[str, ...], ...]
+# Its name and those of its attributes; its role; its link or image; its style; if the elements
+# around it have a say, its style among them; and those of its selectors that rules nest in.
+_Element = tuple[str, str | None, str, Style, Callable[[_Around], Style] | None, tuple[str, ...]]
 
 
 @dataclass(slots=True)
 class Page:
     text: str = ""
     hidden: int = 0  # characters of text that no reader sees
-    tags: list[str] = field(default_factory=list)  # visible elements and their attributes
+    tags: dict[str, None] = field(default_factory=dict)  # visible elements and their attributes
     links: list[tuple[str, str]] = field(default_factory=list)  # target and visible text
     images: list[str] = field(default_factory=list)
     complete: bool = True
@@ -61,70 +78,42 @@ class _Reader(SaxHandler):
         self.page = Page()
         self.text: list[str] = []
         self.rules = rules
-        self.ruled = bool(rules.direct or rules.nested)
-        self.selectors: list[tuple[str, ...]] = []  # of each open element, if there are rules
+        self.known: dict[tuple[str, _Attributes], _Element] = {}  # pages repeat their tags
+        self.around: list[tuple[str, ...]] = []  # by open element: selectors that rules nest in
         self.look = _PAGE
         self.outer: list[_Look] = []
         self.link: tuple[str, int, int] | None = None
         self.unshown = ""
-        self.elements = 0
+        self.room = MAX_ELEMENTS
 
-    def start_element(self, tag: str, attrs: tuple[tuple[str, Any], ...]) -> None:
-        self.elements += 1
-        if self.elements > MAX_ELEMENTS:
+    def start_element(self, tag: str, attrs: _Attributes) -> None:
+        self.room -= 1
+        if self.room < 0:
             self.page.complete = False
             raise _Stop
-        self.outer.append(self.look)
-        if tag in _NEVER_SHOWN:
+        if (element := self.known.get((tag, attrs))) is None:
+            element = self.known[tag, attrs] = _describe(tag, dict(attrs), self.rules)
+        line, role, target, style, nested, holds = element
+        look = self.look
+        self.outer.append(look)
+        if nested:
+            around = (*filter(None, self.around[-_MAX_ANCESTORS:]),)
+            style = nested(around) if around else style
+        self.around.append(holds)
+        if style is not PLAIN:
+            look = self.look = _inherit(look, style)
+        if role is _UNSHOWN:
             self.unshown = self.unshown or tag
-        values = dict(attrs)
-        if values or self.ruled:
-            style = self._style(tag, values)
-            if style is not PLAIN:
-                self.look = _inherit(self.look, style)
-        if self.look[0]:
+        if look[0]:
             return
-        if tag in _BREAKS:
+        self.page.tags[line] = None
+        if role is _BREAK:
             self.text.append("\n")
-        elif tag == "a" or tag == "area":
-            if target := values.get("href"):
+        elif role is _LINK:
+            if target:
                 self.link = target.strip(), len(self.text), self.page.hidden
-        elif tag == "img":
-            self.page.images.append((values.get("src") or "").strip())
-        self.page.tags.append(" ".join((tag, *values)))
-
-    def _style(self, tag: str, values: dict[str, Any]) -> Style:
-        """The element's own style, from the weakest source to the strongest."""
-        style = PLAIN
-        if tag == "a":
-            style = _LINK_BLUE if "href" in values else PLAIN
-        elif tag == "font":
-            # Every size from 1 up can be read, whatever is inherited. 0 is only meant to hide.
-            size = (values.get("size") or "").strip()
-            ink = parse_colour((values.get("color") or "")[:60])
-            style = Style(tiny=size == "0" if size else None, colour=ink)
-        elif tag in _FILLED and ("bgcolor" in values or "background" in values or tag == "body"):
-            fill = parse_colour((values.get("bgcolor") or "")[:60])
-            ink = parse_colour((values.get("text") or "")[:60])
-            style = Style(colour=ink, background=PICTURE if values.get("background") else fill)
-        if "hidden" in values:
-            style = style._replace(removed=True)
-        if self.ruled:
-            direct, nested = self.rules
-            keys = _selectors(tag, (values.get("class") or "")[:200], (values.get("id") or "")[:99])
-            for key in keys:
-                if key in direct:
-                    style = style.then(direct[key])
-                if within := nested.get(key):
-                    for around in self.selectors[-_MAX_ANCESTORS:]:
-                        for outer in around:
-                            if outer in within:
-                                style = style.then(within[outer])
-            self.selectors.append(keys)
-        if declared := values.get("style"):
-            inline = parse_style(declared)
-            return inline if style is PLAIN else style.then(inline)
-        return style
+        elif role is _IMAGE:
+            self.page.images.append(target.strip())
 
     def end_element(self, tag: str) -> None:
         if tag in _BREAKS:
@@ -139,8 +128,7 @@ class _Reader(SaxHandler):
                 self.page.links.append((target, label))
             self.link = None
         self.look = self.outer.pop()
-        if self.ruled:
-            self.selectors.pop()
+        self.around.pop()
 
     def characters(self, data: str) -> None:
         if self.unshown:
@@ -149,16 +137,65 @@ class _Reader(SaxHandler):
             if self.look[5]:
                 self.text.append(" ")
         elif self.look[5]:
-            words = data.split()
-            before = " " if data[:1].isspace() else ""
-            after = " " if words and data[-1].isspace() else ""
-            self.text.append(seen := before + " ".join(words) + after)
+            # The marks at either end keep the white space there, as one space.
+            self.text.append(seen := " ".join(f"|{data}|".split())[1:-1])
             # Filler such as zero-width spaces must not use up what we read.
-            self.wanted -= len(seen) if seen.isascii() and words else sum(map(str.isalnum, seen))
+            self.wanted -= len(seen) if seen.isascii() else sum(map(str.isalnum, seen))
             if self.wanted < 0:
                 raise _Stop
         else:
             self.page.hidden += sum(map(str.isalpha, data[:2000]))
+
+
+def _describe(tag: str, values: dict[str, Any], rules: Rules) -> _Element:
+    """What a start tag means, wherever in the page it stands."""
+    role = _ROLES.get(tag)
+    target = values.get("href" if role is _LINK else "src") or ""
+    own = _presented(tag, values) if tag in _PRESENTING else PLAIN
+    if "hidden" in values:
+        own = own.then(_REMOVED)
+    inline = parse_style(declared) if (declared := values.get("style")) else PLAIN
+    line = " ".join((tag, *values))
+    keys: tuple[str, ...] = (tag,)
+    if "class" in values or "id" in values:
+        keys = _selectors(tag, (values.get("class") or "")[:200], (values.get("id") or "")[:99])
+    if rules.named.isdisjoint(keys):
+        return line, role, target, own.then(inline), None, ()
+    nested = None
+    if not rules.nested.keys().isdisjoint(keys):
+        nested = partial(_cascade, rules, keys, own, inline)
+    holds = (*filter(rules.outer.__contains__, keys),)
+    return line, role, target, _cascade(rules, keys, own, inline, ()), nested, holds
+
+
+def _presented(tag: str, values: dict[str, Any]) -> Style:
+    """The style that an element has by its name and its attributes."""
+    if tag == "a":
+        return _LINK_BLUE if "href" in values else PLAIN
+    if tag == "font":
+        # Every size from 1 up can be read, whatever is inherited. 0 is only meant to hide.
+        size = (values.get("size") or "").strip()
+        ink = parse_colour((values.get("color") or "")[:60])
+        return Style(tiny=size == "0" if size else None, colour=ink)
+    if "bgcolor" in values or "background" in values or tag == "body":
+        fill = parse_colour((values.get("bgcolor") or "")[:60])
+        ink = parse_colour((values.get("text") or "")[:60])
+        return Style(colour=ink, background=PICTURE if values.get("background") else fill)
+    return PLAIN
+
+
+def _cascade(
+    rules: Rules, keys: tuple[str, ...], style: Style, inline: Style, around: _Around
+) -> Style:
+    """An element's style, from the weakest source to the strongest."""
+    for key in keys:
+        if key in rules.direct:
+            style = style.then(rules.direct[key])
+        if around and (within := rules.nested.get(key)):
+            for outer in chain(*around):
+                if outer in within:
+                    style = style.then(within[outer])
+    return style.then(inline)
 
 
 @lru_cache(1024)
@@ -184,6 +221,6 @@ def read_html(source: str, enough: int) -> Page:
     reader = _Reader(enough, read_rules(source))
     with contextlib.suppress(_Stop):
         sax_parse(source, reader)
-    lines = "".join(reader.text).split("\n")
-    reader.page.text = "\n".join(" ".join(words) for line in lines if (words := line.split()))
+    lines = filter(None, map(str.split, "".join(reader.text).split("\n")))
+    reader.page.text = "\n".join(map(" ".join, lines))
     return reader.page

@@ -8,7 +8,7 @@ not copied or decoded until they are asked for, and CRLF reads the same as LF.
 import re
 from dataclasses import dataclass, field
 
-from .decoding import decode_header, decode_text, decode_transfer, parse_parameters
+from .decoding import decode_header, decode_text, decode_transfer, parse_parameters, with_lf
 
 MAX_HEADER_BYTES = 256 * 1024  # of each message, the headers of its parts included
 MAX_FIELDS = 1000
@@ -35,13 +35,17 @@ class Part:
     start: int
     end: int
     children: list["Part"] = field(default_factory=list)
+    _decoded: tuple[int, bytes] = field(default=(-1, b""), repr=False)  # up to where, and what
 
     def data(self, limit: int) -> bytes:
         """The content of the first `limit` encoded bytes."""
-        encoded = self.raw[self.start : min(self.end, self.start + limit)]
-        if self.charset.startswith("utf-16") and not self.encoding.startswith("quoted"):
-            return decode_transfer(encoded, self.encoding)
-        return decode_transfer(encoded.replace(b"\r\n", b"\n"), self.encoding)
+        stop = min(self.end, self.start + limit)
+        if self._decoded[0] != stop:
+            encoded = self.raw[self.start : stop]
+            if not self.charset.startswith("utf-16") or self.encoding.startswith("quoted"):
+                encoded = with_lf(encoded)
+            self._decoded = stop, decode_transfer(encoded, self.encoding)
+        return self._decoded[1]
 
     def text(self, limit: int) -> str:
         return decode_text(self.data(limit), self.charset)
@@ -66,7 +70,7 @@ class Message:
         """The decoded text of the first field of this lower-case name, or nothing."""
         value = self.first.get(name, "")
         if value.isascii():
-            return decode_header(value)
+            return decode_header(value) if "=?" in value else value
         return decode_header(value, next((p.charset for p in self.parts if p.charset), ""))
 
     def _read_fields(self, raw: bytes, start: int, end: int) -> tuple[Fields, int]:
@@ -98,11 +102,12 @@ class Message:
     ) -> Part:
         kind, parameters = parse_parameters(fields.get("content-type", ""))
         disposition, named = parse_parameters(fields.get("content-disposition", ""))
+        filename = named.get("filename") or parameters.get("name", "")
         part = Part(
             kind if "/" in kind else default,
             parameters.get("charset", "").partition(" ")[0].lower(),
             fields.get("content-transfer-encoding", "").lower().strip("\"';"),
-            decode_header(named.get("filename") or parameters.get("name", "")),
+            filename and decode_header(filename),
             disposition == "attachment",
             raw,
             start,

@@ -7,15 +7,17 @@ its HELO name. Nothing here raises.
 import re
 import socket
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Hop(NamedTuple):
+class Hop(Struct, frozen=True, gc=False, cache_hash=True):
     address: str  # canonical, IPv4 unwrapped from IPv6; "" if the field records no connection
     name: str  # the client's reverse name, or ""
     helo: str
     by: str
     protocol: str
+    public: bool = False  # it has an address, and that is not a private one
 
 
 _FROM_CLAUSE = re.compile(r"\(?from +([^ (]*)")
@@ -31,7 +33,14 @@ _ADDRESS = re.compile(
 )
 _NAME_IN_COMMENT = re.compile(r"\(([^ ()\[]+) $")
 _PROTOCOL = re.compile(r" with (?:microsoft )?(\w+)")
+_DATE = re.compile(r"; +(?:\w{3}, +)?\d++ [A-Z][a-z]{2} [\d :+-]++(?:\(?[A-Z]{3,4}\)?)?$")
 _NO_NAME = ("unknown", "softdnserr", "unverified")
+# Loopback, private (RFC 1918, 4193), shared (RFC 6598), link-local and unspecified addresses.
+_PRIVATE = re.compile(
+    r"(?:0|10|127|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01])"
+    r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.|::1?$|f[cd]\w\w:|fe[89ab]\w:"
+)
+_NOWHERE = Hop("", "", "", "", "")
 
 
 def canonical_address(text: str) -> str:
@@ -51,13 +60,22 @@ def host_name(text: str | None) -> str:
     return "" if text in _NO_NAME or text.startswith("[") or text[-1:].isdigit() else text
 
 
+def hop_from(address: str, name: str | None, helo: str, by: str = "", protocol: str = "") -> Hop:
+    """The hop of a client, whose address and name are spelled as any MTA spells them."""
+    address = address and canonical_address(address)
+    public = bool(address) and not _PRIVATE.match(address)
+    return Hop(address, host_name(name), helo, by, protocol, public)
+
+
 def parse_received(value: str) -> Hop:
-    # Up to its queue id, a field is the same for all mail that takes the same hop.
     value = value[:1000]
     if "(Client CN" in value:
         value = _CERTIFICATE.sub("", value)
-    end = value.find(" id ", value.find(" by ") + 1 or len(value))
-    return _parse(value[:end] if end > 0 else value)
+    # Up to its queue id or its date, a field is the same for all mail that takes the same hop.
+    if (by := value.find(" by ") + 1) and (end := value.find(" id ", by)) > 0:
+        return _parse(value[:end])
+    dated = _DATE.match(value, value.rfind(";"))
+    return _parse(value[: dated.start() + 1] if dated and by and by < dated.start() else value)
 
 
 @lru_cache(4096)
@@ -65,7 +83,7 @@ def _parse(value: str) -> Hop:
     value = value.lower()
     clause = _FROM_CLAUSE.match(value)
     if clause is None:
-        return Hop("", "", "", "", "")
+        return _NOWHERE
     first = clause[1]
     end = _CLAUSE_END.search(value, clause.end())
     stop, by = (end.start(), end[1] or "") if end else (len(value), "")
@@ -89,5 +107,5 @@ def _parse(value: str) -> Hop:
     elif found and comments[found.start()] == "(":
         name = "" if "microsoft" in value else first
     found = found or _ADDRESS.match(f" {first}") or _ADDRESS.match(first)
-    address = canonical_address(found[1] or found[2]) if found else ""
-    return Hop(address, host_name(name), first if helo is None else helo, by, protocol)
+    address = found[1] or found[2] if found else ""
+    return hop_from(address, name, first if helo is None else helo, by, protocol)

@@ -10,18 +10,15 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ..config import Network
 from .mime import MAX_HEADER_BYTES, Message
-from .received import Hop, canonical_address, host_name, parse_received
+from .received import Hop, hop_from, parse_received
 from .values import Envelope
 
 MAX_HOPS = 30
 
-# Loopback, private (RFC 1918, 4193), shared (RFC 6598), link-local and unspecified addresses.
-_PRIVATE = re.compile(
-    r"(?:0|10|127|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01])"
-    r"|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.|::1?$|f[cd]\w\w:|fe[89ab]\w:"
-)
 _NOT_A_FIELD = re.compile(rb"\n(?![ \t]|[!-9;-~]+[ \t]*:)")
 _LOGGED_IN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")  # RFC 3848, RFC 6531
 _FETCHED = ("pop3", "imap", "pop3s", "imaps")  # our own mail program, emptying a mailbox
@@ -33,11 +30,6 @@ class Route(NamedTuple):
     own_fields: int  # how many fields at the top of the header our own servers wrote
     sender: str | None  # of the envelope, in lower case
     forwarded: bool = False  # a declared forwarder's hop was passed over
-
-
-def is_private(address: str) -> bool:
-    """Whether a canonical address means nothing outside its own site."""
-    return _PRIVATE.match(address) is not None
 
 
 @lru_cache(4096)
@@ -72,27 +64,25 @@ def trace(
     passed_over = (*trusted, *forwarders)
 
     def is_stranger(hop: Hop) -> bool:
-        return not (
-            not hop.address
-            or is_private(hop.address)
-            or hop.protocol in _FETCHED
-            or (passed_over and _within(hop.address, passed_over))
-        )
+        if not hop.public or hop.protocol in _FETCHED:
+            return False
+        return not (passed_over and _within(hop.address, passed_over))
 
-    fields = [(at, value) for at, (name, value) in enumerate(message.fields) if name == "received"]
-    hops = [(parse_received(value), value) for _, value in fields[:MAX_HOPS]]
+    received = [field for field in message.fields if field[0] == "received"][:MAX_HOPS]
+    hops = [(parse_received(value), value) for _, value in received]
     sender = envelope.sender
     if sender is None and (path := message.first.get("return-path")) is not None:
         sender = path.partition("<")[2].partition(">")[0] if "<" in path else path
         sender = sender.encode("latin-1").decode(errors="replace")
     sender = sender and sender.lower()
 
-    address = canonical_address(envelope.client_address or "")
-    client = Hop(address, host_name(envelope.client_name), (envelope.helo or "").lower(), "", "")
-    first = next((n for n, (hop, _) in enumerate(hops) if is_stranger(hop)), None)
-    own_hop = envelope.recorded and first is not None and hops[first][0].address == address
-    if is_stranger(client) and not own_hop:
+    helo = (envelope.helo or "").lower()
+    client = hop_from(envelope.client_address or "", envelope.client_name, helo)
+    if is_stranger(client) and not envelope.recorded:
         return Route(client, hops, 0, sender)
+    first = next((n for n, (hop, _) in enumerate(hops) if is_stranger(hop)), None)
+    if is_stranger(client) and (first is None or hops[first][0].address != client.address):
+        return Route(client, hops, 0, sender)  # the MTA's own field is not among them after all
     forwarded = bool(forwarders) and any(
         hop.address and _within(hop.address, forwarders)
         for hop in (client, *(hop for hop, _ in hops[:first]))
@@ -100,5 +90,7 @@ def trace(
     if first is None or (hops[first][0].protocol in _LOGGED_IN and not forwarded):
         return Route(None, [], 0, sender)
     relay = client if is_stranger(client) and client.helo else hops[first][0]
-    relay = relay._replace(by="", protocol="")
-    return Route(relay, hops[first + 1 :], fields[first][0] + 1, sender, forwarded)
+    own_fields = message.fields.index(received[first]) + 1
+    return Route(
+        replace(relay, by="", protocol=""), hops[first + 1 :], own_fields, sender, forwarded
+    )

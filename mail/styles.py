@@ -5,13 +5,15 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 Colour = tuple[int, int, int]
 CLEAR: Colour = (-1, -1, -1)  # transparent
 PICTURE: Colour = (-2, -2, -2)  # a background whose colour we cannot know
 MAX_RULES = 20_000
 
 
-class Style(NamedTuple):
+class Style(Struct, frozen=True, gc=False, cache_hash=True):
     """What one element declares. None leaves a property as it is inherited."""
 
     removed: bool | None = None  # nothing inside it is shown
@@ -22,16 +24,18 @@ class Style(NamedTuple):
 
     def then(self, later: "Style") -> "Style":
         """This style with later declarations laid over it."""
-        return _overlay(self, later)
+        if self is PLAIN or later is PLAIN:
+            return later if self is PLAIN else self
+        return Style(
+            self.removed if later.removed is None else later.removed,
+            self.invisible if later.invisible is None else later.invisible,
+            self.tiny if later.tiny is None else later.tiny,
+            later.colour or self.colour,
+            later.background or self.background,
+        )
 
 
 PLAIN = Style()
-
-
-@lru_cache(4096)
-def _overlay(earlier: Style, later: Style) -> Style:
-    return Style._make(a if b is None else b for a, b in zip(earlier, later, strict=True))
-
 
 _NAMED: dict[str, Colour] = {
     "white": (255, 255, 255),
@@ -59,20 +63,23 @@ _NO_AREA = re.compile(
 )
 _OFFSETS = ("text-indent", "left", "top", "right", "margin", "margin-left", "margin-top")
 _SIZES = ("height", "max-height", "width", "max-width")
+_SHAPING = ("scale", "rect(", "inset(")
+_OVERFLOWS = ("overflow", "overflow-x", "overflow-y")
 # A declaration of none of these changes nothing that we track.
 _RELEVANT = re.compile(
-    r"(?:^|;)\s*+(display|visibility|opacity|overflow|color|background|font|position|transform"
+    r";\s*+((?:display|visibility|opacity|overflow|color|background|font|position|transform"
     r"|clip|margin|text-indent|left|top|right|(?:max-)?(?:height|width))"
-    r"(-(?:color|size|left|top|path|[xy])|)\s*:([^;]*)"
+    r"(?:-(?:color|size|left|top|path|[xy])|))\s*+:([^;]*+)"
 )
 _LENGTH = re.compile(r"(-?\d{0,6}\.?\d{1,6})\s*([a-z%]*)")
 _PIXELS = {"pt": 1.33, "em": 16.0, "rem": 16.0, "%": 0.16, "in": 96.0, "cm": 38.0, "mm": 3.8}
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.S)
+_COMMENT = re.compile(r"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
 _SIMPLE = r"[a-z0-9]*[.#][\w-]+|[a-z0-9]+"
 _SELECTOR = re.compile(rf"(?:(?:html|body)[ >]+)*(?:({_SIMPLE})[ >]+)??({_SIMPLE})")
 _EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:screen|all)\s*\{", re.I)
 _SHEET = re.compile(
-    r"<(?:!(?=--).*?(?:--!?>|\Z)|style\b([^>]*+)>?(.*?)(?:</style|\Z))", re.S | re.I
+    r"<(?:!(?=--)(?:[^-]++|-(?!-!?>))*+(?:--!?>)?"
+    r"|(?i:style)\b([^>]*+)>?((?:[^<]++|<(?!/(?i:style)))*+)(?:</(?i:style))?)"
 )
 
 
@@ -110,9 +117,15 @@ def is_legible(colour: Colour, background: Colour) -> bool:
     return sum(abs(a - b) for a, b in zip(colour, background, strict=True)) > 45
 
 
-def _pixels(text: str | None) -> float | None:
-    match = _LENGTH.match(text or "")
+@lru_cache(256)
+def _pixels(text: str) -> float | None:
+    match = _LENGTH.match(text)
     return float(match[1]) * _PIXELS.get(match[2], 1.0) if match else None
+
+
+def _any_below(limit: float, said: dict[str, str], names: tuple[str, ...]) -> bool:
+    sizes = (_pixels(said[name]) for name in names if name in said)
+    return any(size is not None and size < limit for size in sizes)
 
 
 def parse_style(text: str) -> Style:
@@ -124,39 +137,40 @@ def _parse_style(text: str) -> Style:
     text = text.lower().replace("!important", "")
     if "/*" in text:
         text = _COMMENT.sub("", text)
-    said = {name + part: value.strip() for name, part, value in _RELEVANT.findall(text)}
-    pictured = "url(" in text or "gradient(" in text
+    said = {name: value.strip()[:100] for name, value in _RELEVANT.findall(";" + text)}
+    pictured = no_area = False
+    if "(" in text:
+        pictured = "url(" in text or "gradient(" in text
+        no_area = any(map(text.__contains__, _SHAPING)) and bool(_NO_AREA.search(text))
     if not (said or pictured):
         return PLAIN
-
-    def below(limit: float, *names: str) -> bool:
-        sizes = (_pixels(said[name]) for name in names if name in said)
-        return any(size is not None and size < limit for size in sizes)
-
     removed = said["display"] == "none" if "display" in said else None
-    clipped = "hidden" in (said.get("overflow"), said.get("overflow-x"), said.get("overflow-y"))
     if (
-        ("opacity" in said and _fraction(said["opacity"]) < 0.1)
-        or (any(value[:1] == "-" for value in said.values()) and below(-500, *_OFFSETS))
-        or (clipped and below(2, *_SIZES))
-        or ("(" in text and _NO_AREA.search(text))
+        no_area
+        or ("opacity" in said and _fraction(said["opacity"]) < 0.1)
+        or (":-" in ":".join(("", *said.values())) and _any_below(-500, said, _OFFSETS))
+        or ("hidden" in map(said.get, _OVERFLOWS) and _any_below(2, said, _SIZES))
     ):
         removed = True
     size = said.get("font-size", "")
     if not size and "font" in said:
-        size = match[0] if (match := _FONT_SIZE.search(said["font"][:100])) else "medium"
-    # A relative size is as tiny as its parent's, unless it is itself next to nothing.
-    relative = size.endswith(("em", "%", "inherit")) and not size.endswith("rem")
-    tiny = (_pixels(size) or 0) < 3 if _LENGTH.match(size) else False
+        size = match[0] if (match := _FONT_SIZE.search(said["font"])) else "medium"
     fill = said.get("background-color") or said.get("background", "")
     background = PICTURE if pictured else parse_colour(fill[:60])
     return Style(
         removed,
         said["visibility"] in ("hidden", "collapse") if "visibility" in said else None,
-        tiny if size and (tiny or not relative) else None,
+        _is_tiny(size) if size else None,
         parse_colour(said.get("color", "")[:60]),
         None if background == CLEAR else background,
     )
+
+
+def _is_tiny(size: str) -> bool | None:
+    if (pixels := _pixels(size)) is not None and pixels < 3:
+        return True
+    # A relative size is as tiny as its parent's.
+    return None if size.endswith(("em", "%", "inherit")) and not size.endswith("rem") else False
 
 
 _parse_short_style = lru_cache(4096)(_parse_style)
@@ -167,6 +181,8 @@ class Rules(NamedTuple):
 
     direct: dict[str, Style]
     nested: dict[str, dict[str, Style]]  # then by the selector of an element around it
+    outer: set[str]  # all those selectors of an element around
+    named: set[str]  # every selector in any of these
 
 
 def read_rules(source: str) -> Rules:
@@ -175,9 +191,16 @@ def read_rules(source: str) -> Rules:
     Rules under a conditional @media, and selectors with conditions, hold only for some readers.
     They are passed over, so that text which anyone might see is counted as seen.
     """
-    sheets = (css for attributes, css in _SHEET.findall(source) if "print" not in attributes)
-    css = _EVERY_SCREEN.sub("", _COMMENT.sub("", "\n".join(filter(None, sheets))))
-    rules = Rules({}, {})
+    sheets = [
+        css for attributes, css in _SHEET.findall(source) if css and "print" not in attributes
+    ]
+    css = "\n".join(sheets)
+    return _parse_short_sheet(css) if len(css) < 32_000 else _parse_sheet(css)
+
+
+def _parse_sheet(css: str) -> Rules:
+    css = _EVERY_SCREEN.sub("", _COMMENT.sub("", css))
+    rules = Rules({}, {}, set(), set())
     depth = 0
     for piece in css.split("}", MAX_RULES)[:MAX_RULES]:
         selectors, *inner = piece.split("{")
@@ -188,4 +211,9 @@ def read_rules(source: str) -> Rules:
                     key = match[1] or match[2]
                     table[key] = table[key].then(style) if key in table else style
         depth = max(0, depth + len(inner) - 1)
+    rules.outer.update(*rules.nested.values())
+    rules.named.update(*rules[:3])
     return rules
+
+
+_parse_short_sheet = lru_cache(32)(_parse_sheet)  # a sender's mail shares one template

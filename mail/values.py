@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from .evidence import Evidence
 
 
@@ -18,7 +20,7 @@ class Envelope(NamedTuple):
     recorded: bool = True  # the MTA's own Received field is on top; a milter does not see it
 
 
-class Reason(NamedTuple):
+class Reason(Struct, frozen=True, gc=False, array_like=True):
     """One piece of evidence. Positive points lean toward spam."""
 
     name: str  # a stable upper-case symbol, such as BODY_WORDS

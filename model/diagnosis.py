@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
 from ..config import Config
 from ..mail.values import Example
@@ -49,7 +50,7 @@ class Diagnosis(NamedTuple):
             "learning_curve": list(map(_point_data, self.curves.by_amount)),
             "regularisation_curve": list(map(_point_data, self.curves.by_regularisation)),
             "mistakes": [
-                mistake._asdict() | {"reasons": [reason._asdict() for reason in mistake.reasons]}
+                mistake._asdict() | {"reasons": list(map(asdict, mistake.reasons))}
                 for mistake in self.mistakes
             ],
             "by_kind": [tally._asdict() for tally in by_kind(self.mistakes)],

@@ -1,5 +1,8 @@
 """A score as a list of reasons whose points add up to it."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 
 from ..features.groups import GROUPS, INDEX, Sample, Slots, slots_of
@@ -8,6 +11,8 @@ from ..mail.values import Reason
 from .scorer import Model
 
 _QUOTED = 5  # words
+_MEANINGS = tuple(group.meaning for group in GROUPS)
+_WORDS = INDEX["WORDS"]
 
 
 def _telling_words(model: Model, sample: Sample, toward_spam: bool) -> str:
@@ -19,17 +24,18 @@ def _telling_words(model: Model, sample: Sample, toward_spam: bool) -> str:
 
 def explain(model: Model, sample: Sample, slots: Slots, quote: bool) -> list[Reason]:
     """The reasons, in no order. With `quote`, they cite the message."""
-    reasons = [Reason("BASELINE", model.bias, "where every message starts")]
     points = model.group_points(slots).tolist()
     points[INDEX["SIGNALS"]] = 0.0  # they are listed one by one
-    for group, share in zip(GROUPS, points, strict=True):
-        if share:
-            text = group.meaning
-            if quote and group.name == "WORDS":
-                text += _telling_words(model, sample, share > 0)
-            reasons.append(Reason(group.name, share, text))
+    texts: Sequence[str] = _MEANINGS
+    if quote and (share := points[_WORDS]):
+        texts = list(texts)
+        texts[_WORDS] += _telling_words(model, sample, share > 0)
+    reasons = [Reason("BASELINE", model.bias, "where every message starts")]
+    reasons += compress(map(Reason, INDEX, points, texts), points)
     for name, example in sample.signals.items():
         if share := model.weights.item(SIGNAL_SLOTS[name]):
-            text = SIGNALS[name].meaning + (f": {example[:80]}" if quote and example else "")
-            reasons.append(Reason(name, share, text))
+            text = SIGNALS[name].meaning
+            reasons.append(
+                Reason(name, share, f"{text}: {example[:80]}" if quote and example else text)
+            )
     return reasons

@@ -64,7 +64,7 @@ def group_sums(weights: Weights, slots: Slots) -> Floats:
     """Each group's share of the product of these weights with a message's vector."""
     edges = slots.searchsorted(BOUNDS)
     counts = edges[1:] - edges[:-1]
-    used = counts > 0
-    sums = np.zeros(len(GROUPS))
-    sums[used] = np.add.reduceat(weights.take(slots), edges[:-1][used])
-    return sums * group_scales(counts)
+    used = counts.nonzero()[0]
+    sums = group_scales(counts)
+    sums *= np.bincount(used, np.add.reduceat(weights.take(slots), edges.take(used)), len(GROUPS))
+    return sums

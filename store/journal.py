@@ -71,7 +71,7 @@ def _row(entry: Entry) -> tuple[object, ...]:
         verdict.outcome,
         float(verdict.score),
         float(verdict.threshold),
-        as_json([(name, float(points), _valid(text)) for name, points, text in verdict.reasons]),
+        as_json(verdict.reasons),
         said,
         evidence,
     )

@@ -12,6 +12,7 @@ from ..mail.values import Envelope
 MOST_KEPT = 256 * 1024  # bytes of a message that is kept for training
 
 _HASHED = 16 * 1024
+_ENCODER = msgspec.json.Encoder(enc_hook=float)  # numpy's numbers
 
 
 def message_key(message: Message) -> str:
@@ -31,7 +32,7 @@ def unpack(packed: bytes) -> bytes:
 
 
 def as_json(value: object) -> str | None:
-    return None if value is None else msgspec.json.encode(value).decode()
+    return None if value is None else _ENCODER.encode(value).decode()
 
 
 def envelope_json(envelope: Envelope) -> str:

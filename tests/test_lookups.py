@@ -17,7 +17,7 @@ from mailsift.lookups.lists import describe, reversed_address
 from mailsift.lookups.resolver import Lookups, Resolver
 from mailsift.mail.evidence import Evidence, Listing
 from mailsift.mail.mime import Message
-from mailsift.mail.received import Hop
+from mailsift.mail.received import hop_from
 from mailsift.mail.route import Route
 
 KEY = "abcdefghij0123456789klmnop"
@@ -64,7 +64,7 @@ def real():
 
 
 def check(checker, client="192.0.2.1", sender="a@good.test", helo="mx.good.test", **more):
-    route = Route(Hop(client, "", helo, "", ""), [], 0, sender)
+    route = Route(hop_from(client, "", helo), [], 0, sender)
     return checker.check(Message(b"From: a@good.test\r\n\r\nHello\r\n"), route, **more)
 
 

@@ -1,6 +1,7 @@
 from ipaddress import ip_network
 
 import pytest
+from msgspec.structs import astuple
 
 from mailsift.mail.mime import Message
 from mailsift.mail.received import parse_received
@@ -32,12 +33,12 @@ V4, V6 = "192.0.2.1", "2001:db8::1"
 )
 def test_forms_of_the_common_mtas(clause, address, name, helo):
     hop = parse_received(f"from {clause} by mx.test with ESMTPS id 1; 1 Jan 2027 10:00 +0000")
-    assert hop == (address, name, helo, "mx.test", "esmtps")
+    assert astuple(hop)[:5] == (address, name, helo, "mx.test", "esmtps")
 
 
 def test_exchange_records_no_reverse_name():
     hop = parse_received(f"from h.test ({V6}) by mx.test (2001:db8::2) with Microsoft SMTP Server")
-    assert hop[:3] == (V6, "", "h.test")
+    assert astuple(hop)[:3] == (V6, "", "h.test")
 
 
 @pytest.mark.parametrize(
