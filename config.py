@@ -154,6 +154,8 @@ class Rule(Table, frozen=True):
 class Limits(Table, frozen=True):
     message_size: Annotated[int, Meta(ge=1024)] = 128 * 1024 * 1024
     scan_time: Positive = 10.0
+    connections: Annotated[int, Meta(ge=1, le=1_000_000)] = 1000  # for each worker
+    buffered_bytes: Annotated[int, Meta(ge=1024)] = 256 * 1024 * 1024  # for each worker
 
 
 class Account(Table, frozen=True):

@@ -6,13 +6,16 @@ of the worker that died. The supervisor sums the rows when it is asked.
 
 import mmap
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, get_args
 
-from ..mail.values import Verdict
-from .listeners import ENTRANCES
+from ..mail.values import Envelope, Verdict
+from ..milter.entrance import Limit
+from .listeners import ENTRANCES, SERVERS
 
 VERDICTS = ("ham", "spam", "unscanned")
-REASONS = ("timeout", "error")
+REASONS = ("timeout", "error", "size")
+LIMITS = get_args(Limit)
 STAGES = ("read", "dns", "score")
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0)
 # The upper edges of each histogram's buckets. One more bucket takes the rest.
@@ -24,6 +27,8 @@ EDGES: dict[str, tuple[float, ...]] = {
 Key = tuple[str, str | int]
 _KEYS: list[Key] = [
     *((entrance, verdict) for entrance in ENTRANCES for verdict in VERDICTS),
+    *((entrance, limit) for entrance in SERVERS for limit in LIMITS),
+    *(("in use", limit) for limit in LIMITS),
     *(("unscanned", reason) for reason in REASONS),
     *((name, bucket) for name, edges in EDGES.items() for bucket in range(len(edges) + 1)),
     *((name, "sum") for name in EDGES),
@@ -57,6 +62,13 @@ class Row:
         else:
             self._observe("points", verdict.score)
 
+    def refused(self, entrance: str, limit: Limit) -> None:
+        self._cells[_CELL[entrance, limit]] += 1
+
+    def in_use(self, connections: int, buffered_bytes: int) -> None:
+        self._cells[_CELL["in use", "connections"]] = connections
+        self._cells[_CELL["in use", "buffered_bytes"]] = buffered_bytes
+
     def stages(self, seconds: Iterable[float]) -> None:
         for stage, spent in zip(STAGES, seconds, strict=True):
             self._observe(stage, spent)
@@ -67,3 +79,17 @@ class Row:
     def _observe(self, name: str, value: float) -> None:
         self._cells[_CELL[name, bisect_left(EDGES[name], value)]] += 1
         self._cells[_CELL[name, "sum"]] += value
+
+
+class EntranceTally(NamedTuple):
+    """What one entrance reports of the mail that it does not scan."""
+
+    entrance: str
+    row: Row
+    note: Callable[[str, Envelope, Verdict, int, float], None]  # as for a scanned message
+
+    def refused(self, limit: Limit) -> None:
+        self.row.refused(self.entrance, limit)
+
+    def unscanned(self, envelope: Envelope, verdict: Verdict, size: int) -> None:
+        self.note(self.entrance, envelope, verdict, size, 0.0)

@@ -10,14 +10,14 @@ import errno
 import importlib
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from ..config import Address, Config, parse_address
 from ..configfile import same_address
 from ..errors import MailsiftError
-from ..mail.values import Feedback, Scan
+from ..milter.entrance import Entrance
 
 # The class that serves each table of the settings. Its module is imported only if it is wanted.
 ENTRANCES = {
@@ -25,14 +25,7 @@ ENTRANCES = {
     "milter": ("..milter.server", "MilterServer"),
     "spamd": ("..milter.spamd", "SpamdServer"),
 }
-_SERVERS = ENTRANCES | {"outgoing": ("..milter.proxy", "OutgoingServer")}  # it judges nothing
-
-
-class Server(Protocol):
-    async def start(self, sock: socket.socket) -> None: ...
-
-    async def stop(self) -> None:
-        """Take no new mail, and return when the messages in flight are done."""
+SERVERS = ENTRANCES | {"outgoing": ("..milter.proxy", "OutgoingServer")}  # it judges nothing
 
 
 class Listener(NamedTuple):
@@ -40,7 +33,7 @@ class Listener(NamedTuple):
     sock: socket.socket
     address: str  # with the port that the system chose for port 0
     # None for those that the supervisor serves itself.
-    server: Callable[[Scan, Callable[[], Config], Feedback], Server] | None
+    server: type[Entrance] | None
 
 
 @contextlib.contextmanager
@@ -50,7 +43,7 @@ def open_listeners(config: Config) -> Iterator[list[Listener]]:
         listeners = []
         for name, text in config.listeners.items():
             server = None
-            if place := _SERVERS.get(name):
+            if place := SERVERS.get(name):
                 server = getattr(importlib.import_module(place[0], __package__), place[1])
             for sock in given.get(name) or [stack.enter_context(_bound(name, text))]:
                 listeners.append(Listener(name, sock, _spelled(_address_of(sock)), server))

@@ -19,8 +19,8 @@ from prometheus_client.registry import Collector
 from ..config import Config
 from ..milter.access import is_allowed
 from .control import TIMEOUT, Status
-from .counts import EDGES, REASONS, STAGES, VERDICTS, Counts, Key
-from .listeners import ENTRANCES
+from .counts import EDGES, LIMITS, REASONS, STAGES, VERDICTS, Counts, Key
+from .listeners import ENTRANCES, SERVERS
 
 
 class MetricsServer(Collector):
@@ -42,6 +42,14 @@ class MetricsServer(Collector):
         for key in itertools.product(ENTRANCES, VERDICTS):
             messages.add_metric(key, totals[key])
         yield messages
+        refusals = CounterMetricFamily(
+            "mailsift_refusals", "Mail or clients over a limit.", labels=["entrance", "limit"]
+        )
+        for key in itertools.product(SERVERS, LIMITS):
+            refusals.add_metric(key, totals[key])
+        yield refusals
+        for limit, meaning in (("connections", "Clients."), ("buffered_bytes", "Bytes held.")):
+            yield GaugeMetricFamily(f"mailsift_{limit}", meaning, totals["in use", limit])
         unscanned = {reason: totals["unscanned", reason] for reason in REASONS}
         yield _counter("mailsift_unscanned", "Messages without a score.", "reason", unscanned)
         yield _counter("mailsift_reloads", "Changes taken up or refused.", "result", status.reloads)

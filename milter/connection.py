@@ -8,10 +8,13 @@ half-close nor the idle timer cancels work in progress, and an exception is a te
 import asyncio
 import logging
 from collections import defaultdict
+from time import monotonic
 from typing import cast
 
 from aiosmtpd.smtp import SMTP
 
+from .budget import SMALL_BYTES
+from .entrance import Client, Entrance
 from .relay import HOSTNAME
 from .smtp import CRLF, MAX_COMMAND, ClientParser
 
@@ -21,7 +24,19 @@ logging.getLogger("mail.log").setLevel(logging.ERROR)
 
 IDLE_SECONDS = 300.0  # RFC 5321, section 4.5.3.2.7
 QUIT_SECONDS = 0.25  # at shutdown, time for a client that has its answer to say QUIT
+STOP_SECONDS = 30.0  # at shutdown, how long a client may take to finish sending its message
+MAX_REPLIES = 200  # to pipelined commands, before other clients get their turn
+TOO_MANY = b"421 4.3.2 mailsift is at its limits.connections, try again later"
+NO_MEMORY = b"4.3.1 mailsift is at its limits.buffered_bytes, try again later"
 SHUTTING_DOWN = b"421 4.3.2 mailsift is shutting down, try again later"
+
+
+class _NoTimer:
+    def cancel(self) -> None:
+        pass
+
+
+_NO_TIMER = cast(asyncio.TimerHandle, _NoTimer())
 
 
 class _NoHooks:
@@ -29,28 +44,30 @@ class _NoHooks:
         return []
 
 
-class Connection(SMTP):
+class Connection(SMTP, Client):
     """One client. A subclass gives the commands, as methods named `smtp_VERB`."""
 
     verbs: tuple[str, ...] = ()
     command_size_limit = MAX_COMMAND
     command_size_limits = defaultdict(lambda: MAX_COMMAND)  # noqa: RUF012
 
-    def __init__(self) -> None:
+    def __init__(self, server: Entrance) -> None:
         super().__init__(
             _NoHooks(),
             hostname=HOSTNAME,  # or it would ask DNS at each connection
             ident="ESMTP mailsift",
             enable_SMTPUTF8=True,
-            loop=asyncio.get_running_loop(),
+            loop=server.loop,
         )
+        self._entrance = server
         self.command = b""  # the line being handled, verbatim
         self._parser = ClientParser()
         self._output: list[bytes] = []
         self._waiter: asyncio.Future[None] | None = None  # set while it is the client's turn
-        self._waiting_since = 0.0
-        self._deadline: float | None = None  # set at shutdown: the end of our patience
-        self._ended = self._held = self._clogged = False
+        self._waiting_since = monotonic()
+        self._kept = 0  # bytes of the envelope
+        self._unyielded = 0  # commands since the last wait
+        self._ended = self._paused = self._clogged = self._in_data = False
 
     def __dir__(self) -> list[str]:
         # aiosmtpd finds commands by reflection at each connection. The short list leaves out its
@@ -61,15 +78,27 @@ class Connection(SMTP):
     def in_transaction(self) -> bool:
         return False
 
-    @property
-    def task(self) -> "asyncio.Task[None]":
-        assert self._handler_coroutine is not None
-        return self._handler_coroutine
+    def check(self, now: float) -> None:
+        idle, stopped_at = now - self._waiting_since, self._entrance.stopped_at
+        if self._socket.is_closing():
+            self._socket.abort()  # it has had its time to take our last words
+        elif idle >= IDLE_SECONDS:
+            self.hang_up(b"421 4.4.2 Idle for too long")
+        elif now > stopped_at + STOP_SECONDS or (
+            min(idle, now - stopped_at) >= QUIT_SECONDS and not self.in_transaction
+        ):
+            self.hang_up(SHUTTING_DOWN)
 
-    def wind_down(self, seconds: float) -> None:
-        """End the session with 421, once an open transaction is over or has had this long."""
-        self._deadline = self.loop.time() + seconds
-        super()._reset_timeout(QUIT_SECONDS)
+    def shed(self) -> None:
+        self._entrance.refused("buffered_bytes")
+        if self._in_data and self._parser.keeps_message and self._kept < SMALL_BYTES:
+            self._parser.drop_message()
+        else:
+            self.hang_up(b"421 " + NO_MEMORY)
+
+    def evict(self) -> None:
+        self._entrance.refused("connections")
+        self.hang_up(TOO_MANY)
 
     async def push(self, status: str | bytes) -> None:
         self._output += (status.encode() if isinstance(status, str) else status, CRLF)
@@ -91,14 +120,26 @@ class Connection(SMTP):
             self._socket.close()
 
     async def read_message(self, limit: int) -> bytes | None:
-        """The data up to the final dot, or None if it is over the limit."""
+        """The data up to the final dot, or None if it is over the limit, or found no room."""
         self._parser.begin_data(limit)
+        self._in_data = True
         while not self._parser.data_complete():
             await self._more_input()
+        self._account()
+        self._in_data = False
+        if self.transport is None:
+            raise asyncio.CancelledError
         return self._parser.take_message()
 
     async def readuntil(self) -> bytes:
         """The next command. aiosmtpd's loop calls this, taking us for its stream reader."""
+        self._unyielded += 1
+        if self._unyielded > MAX_REPLIES:
+            await asyncio.sleep(0)
+            self._flush()
+            self._unyielded = 0
+            while self._clogged:
+                await self._wait()
         while (line := self._parser.next_command()) is None:
             await self._more_input()
         self.command = line
@@ -111,7 +152,7 @@ class Connection(SMTP):
     def data_received(self, data: bytes) -> None:
         self._parser.feed(data)
         if not self._wake():  # we are busy: let the kernel hold the rest
-            self._held = True
+            self._paused = True
             self._socket.pause_reading()
 
     def eof_received(self) -> bool:
@@ -127,6 +168,7 @@ class Connection(SMTP):
         self._wake()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._entrance.forget(self)
         super().connection_lost(error)
         # Without these cycles, the session is freed now and costs the garbage collector nothing.
         self._smtp_methods.clear()
@@ -138,26 +180,17 @@ class Connection(SMTP):
         super()._cb_client_connected(cast(asyncio.StreamReader, self), writer)
         self._socket = cast(asyncio.Transport, writer.transport)
         self._socket.set_write_buffer_limits(0)
+        self._entrance.clients.add(self)
 
     def _reset_timeout(self, duration: float | None = None) -> None:
-        # One timer that looks at the clock is cheaper than a new one for each command.
-        if self._timeout_handle is None:
-            super()._reset_timeout(IDLE_SECONDS)
+        self._timeout_handle = _NO_TIMER  # `check` does its job
 
-    def _timeout_cb(self) -> None:
-        now = self.loop.time()
-        idle = now - self._waiting_since if self._waiter else 0.0
-        if self._deadline is None:
-            if idle >= IDLE_SECONDS:
-                self.hang_up(b"421 4.4.2 Idle for too long")
-            else:
-                super()._reset_timeout(IDLE_SECONDS - idle)
-        elif (idle >= QUIT_SECONDS and not self.in_transaction) or (
-            self._waiter and now > self._deadline
-        ):
-            self.hang_up(SHUTTING_DOWN)
-        else:
-            super()._reset_timeout(QUIT_SECONDS)
+    def _account(self) -> None:
+        """Tell the budget what is held. It may make us `shed`."""
+        self.busy = False
+        held = self._parser.held + self._kept + self._socket.get_write_buffer_size()
+        self._entrance.budget.hold(self, held)
+        self.busy = True
 
     def _flush(self) -> None:
         if self._output and not self._socket.is_closing():
@@ -169,10 +202,15 @@ class Connection(SMTP):
         self._flush()
         if self._ended:
             raise asyncio.CancelledError  # the one quiet way out of aiosmtpd's loop
-        if self._held and not self._clogged:
-            self._held = False
+        if self._paused and not (self._clogged or self._socket.is_closing()):
+            self._paused = False
             self._socket.resume_reading()
-        self._waiting_since = self.loop.time()
+        return self._wait()
+
+    def _wait(self) -> "asyncio.Future[None]":
+        self._account()
+        self.busy, self._unyielded = False, 0
+        self._waiting_since = monotonic()
         self._waiter = self.loop.create_future()
         return self._waiter
 
@@ -182,4 +220,5 @@ class Connection(SMTP):
         if waiter is None or waiter.done():
             return False
         waiter.set_result(None)
+        self.busy = not self._in_data  # a message that still grows may have to give way
         return not self._clogged

@@ -4,15 +4,15 @@ Nothing is decided before the end of a message, so we ask to be spared every oth
 message then costs one round trip.
 """
 
-import re
+import io
 import struct
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 
 from ..mail.received import canonical_address
 from ..mail.values import Envelope
-from .packets import ProtocolError, encode, strings
-from .smtp import parse_path
+from .packets import Packet, ProtocolError, encode, strings
+from .smtp import PRINTABLE, parse_path
 
 VERSION = 6
 EDIT_HEADERS = 0x01 | 0x10  # add; change and delete
@@ -30,6 +30,7 @@ NO_REPLY = {
     b"B": 1 << 19,
 }
 CONTINUE = encode(b"c")
+_WANTED = LEADING_SPACE | sum(NO_REPLY.values())
 
 MAX_RECIPIENTS = 10_000  # that are remembered; the rest get the same verdict
 MAX_HEADER_MEMORY = 32 * 1024 * 1024
@@ -37,47 +38,81 @@ _FIELD_OVERHEAD = 128  # bytes that Python needs to hold a field, beside its tex
 _MAX_WORD = 1024  # of a name, an address or a macro
 
 _OPTIONS = struct.Struct("!III")
-_UNPRINTABLE = re.compile(rb"[^ -~]")
 
 
-@dataclass(slots=True)
 class Mail:
     """A message as the MTA hands it over."""
 
     sender: str | None = None
-    recipients: list[str] = field(default_factory=list)
     queue_id: str | None = None
     login: str | None = None  # of an authenticated client: one of our users is sending this
-    fields: list[tuple[bytes, bytes]] = field(default_factory=list)  # name; all after the colon
-    body: bytearray = field(default_factory=bytearray)
-    size: int = 0
-    header_memory: int = 0
-    too_big: bool = False  # the body was not kept
-    paths: list[bytes] = field(default_factory=list)  # the recipients as the MTA spells them
+    size = 0
+    header_memory = 0
+    envelope_memory = 0
+    too_big = False  # the body was not kept
+    dropped = False  # for want of memory, nothing was kept
+    _text: io.BytesIO | None = None  # head and body in one buffer, so that `raw` copies nothing
+    _head = 0, 0  # the fields and the bytes that the head in `_text` has
+
+    def __init__(self) -> None:
+        self.recipients: list[str] = []
+        self.paths: list[bytes] = []  # the recipients as the MTA spells them
+        self.fields: list[tuple[bytes, bytes]] = []  # name; all after the colon
 
     @property
     def fields_lost(self) -> bool:
         return self.header_memory > MAX_HEADER_MEMORY
 
+    @property
+    def held(self) -> int:
+        if self.dropped:
+            return 0
+        text = self._text.tell() if self._text else 0
+        return text + min(self.header_memory, MAX_HEADER_MEMORY) + self.envelope_memory
+
+    def add_body(self, data: bytes, limit: int) -> None:
+        self.size += len(data)
+        if self.too_big or self.size > limit:
+            self.too_big, self._text = True, None
+        elif data and not self.dropped:
+            if self._text is None:
+                self._text = io.BytesIO()
+                self._head = len(self.fields), self._text.write(self._joined_fields())
+            self._text.write(data)
+
+    def drop(self) -> None:
+        self.dropped, self._text = True, None
+        self.recipients, self.paths, self.fields = [], [], []
+
     def raw(self) -> bytes:
-        """The message as it was on the wire. MTAs fold a field with a bare LF."""
-        head = b"\n".join([*map(b":".join, self.fields), b"\n"])
-        return head.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + self.body
+        """The message as it was on the wire."""
+        text, (fields, body_at) = self._text.getvalue() if self._text else b"", self._head
+        if text and fields == len(self.fields):
+            return text
+        return self._joined_fields() + text[body_at:]
+
+    def _joined_fields(self) -> bytes:
+        head = b"\n".join([*map(b":".join, self.fields), b"\n"])  # MTAs fold with a bare LF
+        return (head.replace(b"\r\n", b"\n") if b"\r" in head else head).replace(b"\n", b"\r\n")
 
 
 class Dialogue:
     """`limit` returns the size of the largest message to keep."""
 
+    may_remove_recipients = in_message = over = False
+    _flags: int | None = None
+    _address: str | None = None
+    _name: str | None = None
+    _helo: str | None = None
+    _macros = b""  # the last that were read for this message
+
     def __init__(self, limit: Callable[[], int]) -> None:
         self._limit = limit
-        self._flags: int | None = None
-        self._mail = Mail()
-        self._address: str | None = None
-        self._name: str | None = None
-        self._helo: str | None = None
-        self.may_remove_recipients = False
-        self.in_message = False
-        self.over = False
+        self.mail = Mail()
+
+    @property
+    def negotiated(self) -> bool:
+        return self._flags is not None
 
     @property
     def leading_space(self) -> bool:
@@ -87,63 +122,77 @@ class Dialogue:
         client = self._address, self._name, self._helo
         return Envelope(mail.sender, tuple(mail.recipients), *client, mail.queue_id, recorded=False)
 
-    def handle(self, command: bytes, data: bytes) -> bytes | Mail:
-        """What to send back, which may be nothing; or a finished message, to be answered."""
-        if command == b"O":
-            return self._negotiate(data)
-        if self._flags is None:
-            raise ProtocolError("the client did not begin by negotiating")
+    def advance(self, packets: Iterator[Packet]) -> tuple[bytes, Mail | None]:
+        """Take packets up to the end of a message: the replies, and the message if it has ended."""
+        replies: list[bytes] = []
+        for command, data in packets:
+            flags = self._flags
+            if flags is None and command != b"O":
+                raise ProtocolError("the client did not begin by negotiating")
+            match command:
+                case b"L":  # in line, since most packets are fields
+                    mail = self.mail
+                    mail.size += len(data) + 1
+                    mail.header_memory += len(data) + _FIELD_OVERHEAD
+                    if mail.header_memory <= MAX_HEADER_MEMORY and not mail.dropped:
+                        name, _, value = data.removesuffix(b"\0").partition(b"\0")
+                        spaced = flags and flags & LEADING_SPACE
+                        mail.fields.append((name, value if spaced else b" " + value))
+                case b"D":
+                    if data != self._macros or data[:1] == b"M":  # Postfix repeats them by field
+                        self._read_macros(data)
+                case b"E":
+                    if data or self.mail.size > self._limit():  # libmilter allows a last chunk
+                        self.mail.add_body(data, self._limit())
+                    return b"".join(replies), self._end_message()
+                case b"O":
+                    replies.append(self._negotiate(data))
+                case b"Q":
+                    self.over = True
+                    break
+                case _:
+                    self._note(command, data)
+            if NO_REPLY.get(command, 0) & ~(flags or 0):
+                replies.append(CONTINUE)
+        return b"".join(replies), None
+
+    def _note(self, command: bytes, data: bytes) -> None:
         match command:
-            case b"L":
-                self._add_field(data)
             case b"B":
-                self._add_body(data)
-            case b"D":
-                self._read_macros(data)
+                self.mail.add_body(data, self._limit())
             case b"C":
                 self._connect(data)
             case b"H":
-                self._helo = _text(strings(data)[0])
+                self._helo = _text(_first(data))
             case b"M":
                 # Its macros came first, and must outlive the reset.
-                login, queue_id = self._mail.login, self._mail.queue_id
-                self._mail = Mail(_path(b"MAIL FROM:", data), [], queue_id, login)
-                self.in_message = True
+                before, self.in_message = self._end_message(), True
+                self.mail.login, self.mail.queue_id = before.login, before.queue_id
+                self.mail.sender = parse_path(b"MAIL FROM:" + _first(data))[0]
             case b"R":
-                if len(self._mail.recipients) < MAX_RECIPIENTS:
-                    self._mail.recipients.append(_path(b"RCPT TO:", data))
-                    self._mail.paths.append(strings(data)[0][:_MAX_WORD])
-            case b"E":
-                self._add_body(data)  # Sendmail's library allows a last chunk here
-                return self._end_message()
+                mail = self.mail
+                if len(mail.recipients) < MAX_RECIPIENTS and not mail.dropped:
+                    mail.paths.append(path := _first(data))
+                    mail.recipients.append(parse_path(b"RCPT TO:" + path)[0])
+                    mail.envelope_memory += 2 * len(path) + _FIELD_OVERHEAD
             case b"A":
                 self._end_message()
             case b"K":
                 self._connect(b"")
-            case b"Q":
-                self.over = True
             case b"T" | b"N" | b"U":
                 pass
             case _:
                 raise ProtocolError(f"unknown command {command!r}")
-        return CONTINUE if NO_REPLY.get(command, 0) & ~self._flags else b""
 
     def _negotiate(self, data: bytes) -> bytes:
-        if len(data) < _OPTIONS.size:
-            raise ProtocolError("the negotiation is cut short")
-        version, actions, offered = _OPTIONS.unpack_from(data)
-        if version < 2 or ~actions & EDIT_HEADERS:
-            raise ProtocolError("the MTA does not let us edit headers; set its milter version to 6")
-        self._flags = offered & (LEADING_SPACE | sum(NO_REPLY.values()))
-        self.may_remove_recipients = bool(actions & REMOVE_RECIPIENTS)
-        wanted = actions & (EDIT_HEADERS | REMOVE_RECIPIENTS)
-        return encode(b"O", _OPTIONS.pack(min(version, VERSION), wanted, self._flags))
+        reply, self._flags, self.may_remove_recipients = negotiate(data[: _OPTIONS.size])
+        return reply
 
     def _connect(self, data: bytes) -> None:
         self._end_message()
         name, _, rest = data.partition(b"\0")
         # Then come the family, two bytes of port, and the address, or a path for family L.
-        address = _text(strings(rest[3:])[0]) if rest[:1] in (b"4", b"6") else None
+        address = _text(_first(rest[3:])) if rest[:1] in (b"4", b"6") else None
         self._address = canonical_address(address or "") or None
         self._name = None if name.startswith(b"[") else _text(name)  # [address] if unverified
         self._helo = None
@@ -151,39 +200,36 @@ class Dialogue:
     def _read_macros(self, data: bytes) -> None:
         if data[:1] == b"M":
             self._end_message()
+        self._macros = data if len(data) <= _MAX_WORD else b""
         words = strings(data[1:])
         for name, value in zip(words[::2], words[1::2], strict=False):
             if name in (b"i", b"{i}"):
-                self._mail.queue_id = _text(value) or self._mail.queue_id
+                self.mail.queue_id = _text(value) or self.mail.queue_id
             elif name in (b"{auth_authen}", b"auth_authen"):
-                self._mail.login = _text(value) or self._mail.login
-
-    def _add_field(self, data: bytes) -> None:
-        mail = self._mail
-        mail.size += len(data) + 1
-        mail.header_memory += len(data) + _FIELD_OVERHEAD
-        if not mail.fields_lost:
-            name, _, value = data.removesuffix(b"\0").partition(b"\0")
-            mail.fields.append((name, value if self.leading_space else b" " + value))
-
-    def _add_body(self, data: bytes) -> None:
-        mail = self._mail
-        mail.size += len(data)
-        if mail.too_big or mail.size > self._limit():
-            mail.too_big = True
-            mail.body.clear()
-        else:
-            mail.body += data
+                self.mail.login = _text(value) or self.mail.login
 
     def _end_message(self) -> Mail:
-        mail, self._mail, self.in_message = self._mail, Mail(), False
+        mail, self.mail, self.in_message, self._macros = self.mail, Mail(), False, b""
         return mail
+
+
+@lru_cache(maxsize=16)
+def negotiate(data: bytes, wanted: int = _WANTED) -> tuple[bytes, int, bool]:
+    """The reply to an MTA's offer, the flags agreed, and whether we may remove recipients."""
+    if len(data) < _OPTIONS.size:
+        raise ProtocolError("the negotiation is cut short")
+    version, actions, offered = _OPTIONS.unpack_from(data)
+    if version < 2 or ~actions & EDIT_HEADERS:
+        raise ProtocolError("the MTA does not let us edit headers; set its milter version to 6")
+    actions &= EDIT_HEADERS | REMOVE_RECIPIENTS
+    reply = encode(b"O", _OPTIONS.pack(min(version, VERSION), actions, offered & wanted))
+    return reply, offered & wanted, bool(actions & REMOVE_RECIPIENTS)
+
+
+def _first(data: bytes) -> bytes:
+    return data[:_MAX_WORD].partition(b"\0")[0]
 
 
 def _text(word: bytes) -> str | None:
     """Control characters do not survive, since these words go into the log."""
-    return _UNPRINTABLE.sub(b"?", word[:_MAX_WORD]).decode() or None
-
-
-def _path(verb: bytes, data: bytes) -> str:
-    return parse_path(verb + strings(data)[0][:_MAX_WORD])[0]
+    return word[:_MAX_WORD].translate(PRINTABLE).decode() or None

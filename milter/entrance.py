@@ -2,30 +2,100 @@
 
 import asyncio
 import logging
+import math
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import filterfalse
+from time import monotonic
+from typing import Literal, Protocol
 
 from ..config import Config
 from ..mail.values import Envelope, Feedback, Scan, Verdict
 from .access import is_allowed
+from .budget import Budget, Tenant
 
 log = logging.getLogger(__name__)
 
+SWEEP_SECONDS = 1.0  # between looks at the clocks of all clients: cheaper than a timer for each
+STOP_SWEEP_SECONDS = 0.05
+LOG_SECONDS = 1.0  # between lines about one limit, which a flood would hit thousands of times
+
 Peer = tuple[str, int] | str | bytes | None  # as `peername` gives it
+Limit = Literal["message_size", "connections", "buffered_bytes"]
 
 
-class Entrance:
+class Tally(Protocol):
+    """Where an entrance reports the mail that never reaches `scan`."""
+
+    def refused(self, limit: Limit) -> None: ...
+
+    def unscanned(self, envelope: Envelope, verdict: Verdict, size: int) -> None: ...
+
+
+class Client(Tenant, asyncio.Protocol):
+    """One connection to an entrance."""
+
+    def check(self, now: float) -> None:
+        """End it if the client has had its time."""
+        raise NotImplementedError
+
+
+class Entrance(ABC):
     """Serves one listening socket. `config` returns the settings in force."""
 
     def __init__(
-        self, scan: Scan, config: Callable[[], Config], feedback: Feedback | None = None
+        self,
+        scan: Scan,
+        config: Callable[[], Config],
+        feedback: Feedback | None = None,
+        budget: Budget | None = None,
+        tally: Tally | None = None,
     ) -> None:
         self.scan = scan
         self.config = config
         self.feedback = feedback
+        self.budget = budget or Budget(config)
+        self.tally = tally
+        self.clients: set[Client] = set()
+        self.stopped_at = math.inf
+        self._listener: asyncio.Server | None = None
+        self._sweeper: asyncio.TimerHandle | None = None
+        self._logged: dict[Limit, float] = {}
+
+    @property
+    def stopping(self) -> bool:
+        return self.stopped_at < math.inf
+
+    async def start(self, sock: socket.socket) -> None:
+        self.loop = loop = asyncio.get_running_loop()
+        listen = loop.create_unix_server if sock.family == socket.AF_UNIX else loop.create_server
+        self._listener = await listen(self._client, sock=sock, backlog=socket.SOMAXCONN)
+        self._keep_sweeping()
+
+    async def stop(self) -> None:
+        """Stop accepting, and return when the clients are done or have had their time."""
+        self.stopped_at = monotonic()
+        if self._listener and self._sweeper:
+            self._listener.close()
+            self._sweeper.cancel()
+        await asyncio.sleep(0)  # a connection that was just accepted joins `clients`
+        while self.clients:
+            await asyncio.sleep(STOP_SWEEP_SECONDS)
+            self._sweep()
+
+    def forget(self, client: Client) -> None:
+        self.clients.discard(client)
+        self.budget.leave(client)
+
+    def refused(self, limit: Limit) -> None:
+        if self.tally:
+            self.tally.refused(limit)
+        if (now := monotonic()) - self._logged.get(limit, -math.inf) >= LOG_SECONDS:
+            self._logged[limit] = now
+            value = getattr(self.config().limits, limit)
+            log.warning("refused mail: over limits.%s (%d)", limit, value)
 
     def admits(self, peer: Peer) -> bool:
         # A Unix socket has no address; its file's permissions say who may connect.
@@ -40,6 +110,8 @@ class Entrance:
 
     def part_recipients(self, recipients: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The real recipients, and the honeypots."""
+        if not self.config().learning.honeypots:
+            return tuple(recipients), ()
         return (
             tuple(filterfalse(self.is_honeypot, recipients)),
             tuple(filter(self.is_honeypot, recipients)),
@@ -57,41 +129,20 @@ class Entrance:
             log.exception("the scan failed, so the message goes on unscanned")
             return Verdict.failed("error", own_id=self.config().authentication.own_id)
 
-
-class StreamEntrance(Entrance, ABC):
-    """An entrance that gives each connection a task."""
-
-    def __init__(
-        self, scan: Scan, config: Callable[[], Config], feedback: Feedback | None = None
-    ) -> None:
-        super().__init__(scan, config, feedback)
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._listener: asyncio.Server | None = None
-
-    async def start(self, sock: socket.socket) -> None:
-        listen = (
-            asyncio.start_unix_server if sock.family == socket.AF_UNIX else asyncio.start_server
-        )
-        self._listener = await listen(self._accept, sock=sock, backlog=socket.SOMAXCONN)
-
-    async def _close(self, patience: float | None) -> None:
-        """Stop accepting, and wait for the connections; after `patience` seconds, end them."""
-        if self._listener:
-            self._listener.close()
-        await asyncio.sleep(0)  # a connection that was just accepted gets its task
-        while self._tasks:
-            _, late = await asyncio.wait(self._tasks, timeout=patience)
-            for task in late:
-                task.cancel()
-
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(reader, writer))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
     @abstractmethod
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One connection, from start to end."""
+    def _client(self) -> Client:
+        """The protocol for a new connection."""
+
+    def _keep_sweeping(self) -> None:
+        self._sweeper = self.loop.call_later(SWEEP_SECONDS, self._keep_sweeping)
+        self.budget.follow_settings()
+        self._sweep()
+
+    def _sweep(self) -> None:
+        now = monotonic()
+        for client in list(self.clients):
+            if not client.busy:
+                client.check(now)
 
 
 @lru_cache(maxsize=4)

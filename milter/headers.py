@@ -92,6 +92,13 @@ def tag(
     raw: bytes, verdict: Verdict, default_newline: bytes = b"\n", actions: Actions = ONLY_TAG
 ) -> bytes:
     """The message with this verdict and no other. Our lines end as its first line does."""
+    return b"".join(tagged_parts(raw, verdict, default_newline, actions))
+
+
+def tagged_parts(
+    raw: bytes, verdict: Verdict, default_newline: bytes, actions: Actions
+) -> tuple[bytes, memoryview]:
+    """`tag` without a copy of the body: whole lines of head, then the rest from the blank line."""
     start = _end_of(_PREAMBLE, raw)
     end = _end_of_head(raw, start)
     newline = _first_newline(raw, start) or _first_newline(raw, 0) or default_newline
@@ -109,7 +116,7 @@ def tag(
         ours += newline  # there is no header block, and the text must stay the body
     elif head.startswith((b" ", b"\t")):
         stray = _end_of(_FIELD_END, head)  # below our fields, these lines would continue the last
-    return b"".join((raw[:start], head[:stray], ours, head[stray:], memoryview(raw)[end:]))
+    return b"".join((raw[:start], head[:stray], ours, head[stray:])), memoryview(raw)[end:]
 
 
 def _symbol(text: str) -> str:

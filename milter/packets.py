@@ -11,6 +11,7 @@ MAX_PACKET = 4 * 1024 * 1024
 Packet = tuple[bytes, bytes]  # command, data
 
 _LENGTH = struct.Struct("!I")
+_START = struct.Struct("!Ic")
 
 
 class ProtocolError(Exception):
@@ -31,6 +32,10 @@ class Decoder:
         self._pending = bytearray()
         self._needed = _LENGTH.size
 
+    @property
+    def held(self) -> int:
+        return len(self._pending)
+
     def feed(self, data: bytes) -> list[Packet]:
         """The packets that these bytes complete."""
         if self._pending:
@@ -39,17 +44,19 @@ class Decoder:
                 return []
             data = bytes(self._pending)
         packets = []
-        at, size = 0, len(data)
+        at, size, unpack = 0, len(data), _START.unpack_from
+        while size - at >= 5:
+            length, command = unpack(data, at)
+            end = at + 4 + length
+            if end > size or not 0 < length <= MAX_PACKET:
+                break
+            packets.append((command, data[at + 5 : end]))
+            at = end
+        self._pending = bytearray(data[at:])
         self._needed = _LENGTH.size
-        while size - at >= _LENGTH.size:
+        if size - at >= _LENGTH.size:
             (length,) = _LENGTH.unpack_from(data, at)
             if not 0 < length <= MAX_PACKET:
                 raise ProtocolError(f"{data[at : at + 4]!r} does not begin a milter packet")
-            end = at + 4 + length
-            if end > size:
-                self._needed = end - at
-                break
-            packets.append((data[at + 4 : at + 5], data[at + 5 : end]))
-            at = end
-        self._pending = bytearray(data[at:])
+            self._needed += length
         return packets

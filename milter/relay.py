@@ -9,6 +9,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Iterable
+from time import monotonic
 from typing import cast
 
 from ..config import Proxy, parse_address
@@ -55,6 +56,9 @@ class Relay(asyncio.Protocol):
         self._awaited = 1  # replies that are due: at first, the greeting
         self._waiter: asyncio.Future[None] | None = None
         self._error: RelayError | None = None
+        self._asked_at = monotonic()  # when the wait for the next hop began
+        self._timer: asyncio.TimerHandle | None = None
+        self._clogged = False
 
     @classmethod
     async def connect(cls, settings: Proxy) -> "Relay":
@@ -89,7 +93,7 @@ class Relay(asyncio.Protocol):
             command = without_size(command)
         lines = xforward.commands(client, self.extensions.get(b"XFORWARD", ()))
         if b"PIPELINING" in self.extensions:
-            self._send([CRLF.join([*lines, command, b""])], replies=len(lines) + 1)
+            self._send(CRLF.join([*lines, command, b""]), replies=len(lines) + 1)
             *answers, reply = [await self._reply() for _ in range(len(lines) + 1)]
         else:
             *answers, reply = [await self.command(line) for line in (*lines, command)]
@@ -99,10 +103,10 @@ class Relay(asyncio.Protocol):
         return reply
 
     async def command(self, line: bytes) -> Reply:
-        self._send([line + CRLF])
+        self._send(line + CRLF)
         return await self._reply()
 
-    async def data(self, message: bytes, recipients: int) -> Reply | None:
+    async def data(self, parts: Iterable[bytes | memoryview], recipients: int) -> Reply | None:
         """Send the message, or return the refusal of DATA. Then `outcome` has the result."""
         reply = await self.command(b"DATA")
         if reply.code >= 400:
@@ -110,7 +114,19 @@ class Relay(asyncio.Protocol):
             return reply
         if reply.code != 354:
             raise RelayError(f"unexpected reply to DATA: {reply.text[:200]!r}")
-        self._send(encode_data(message), replies=recipients if self.lmtp else 1)
+        slices = encode_data(*parts)
+        self._send(next(slices), replies=recipients if self.lmtp else 1)
+        for piece in slices:
+            await asyncio.sleep(0)  # other mail gets its turn
+            while self._clogged and not (self._error or self._replies):
+                await self._wait()
+            if self._replies and self._replies[0].code < 400:
+                raise RelayError(f"it said out of turn: {self._replies[0].text[:200]!r}")
+            if self._replies:  # a refusal that did not wait for the end
+                self._fail(RelayError("connection closed"))
+            if self._error:
+                break
+            self._transport.write(piece)
         return None
 
     async def outcome(self) -> Reply:
@@ -147,7 +163,16 @@ class Relay(asyncio.Protocol):
         elif due:
             self._wake()
 
+    def pause_writing(self) -> None:
+        self._clogged = True
+
+    def resume_writing(self) -> None:
+        self._clogged = False
+        self._wake()
+
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._timer:
+            self._timer.cancel()
         self._fail(RelayError("connection lost"))
 
     async def _greet(self) -> None:
@@ -164,26 +189,40 @@ class Relay(asyncio.Protocol):
         if not reply.positive:
             raise RelayError(f"it refused the session: {reply.text[:200]!r}{hint}")
 
-    def _send(self, pieces: Iterable[bytes], replies: int = 1) -> None:
+    def _send(self, data: bytes, replies: int = 1) -> None:
         if self._error:
             raise self._error
         self._awaited += replies
-        self._transport.writelines([piece for piece in pieces if piece])
+        self._asked_at = monotonic()
+        self._transport.write(data)
 
     async def _reply(self) -> Reply:
-        if not self._replies and not self._error:
-            self._waiter = self._loop.create_future()
-            timer = self._loop.call_later(self.settings.timeout, self._time_out)
-            try:
-                await self._waiter
-            finally:
-                timer.cancel()
-        if self._error and not self._replies:
-            raise self._error
+        while not self._replies:
+            if self._error:
+                raise self._error
+            await self._wait()
+        self._asked_at = monotonic()  # the next reply has its own time
         return self._replies.popleft()
 
-    def _time_out(self) -> None:
-        self._fail(RelayTimeout(f"no reply within {self.settings.timeout:g} s"))
+    def _wait(self) -> asyncio.Future[None]:
+        # One timer that looks at the clock is cheaper than a new one for each reply.
+        if self._timer is None:
+            self._set_timer()
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def _set_timer(self) -> None:
+        left = self._asked_at + self.settings.timeout - monotonic()
+        self._timer = self._loop.call_later(max(left, 0.001), self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        if self._waiter is None or self._waiter.done():
+            return
+        if monotonic() < self._asked_at + self.settings.timeout:
+            self._set_timer()
+        else:
+            self._fail(RelayTimeout(f"no reply within {self.settings.timeout:g} s"))
 
     def _fail(self, error: RelayError) -> None:
         self._error = self._error or error
@@ -199,7 +238,8 @@ class RelayPool:
     """Keeps connections for a moment: a before-queue filter is called anew for each message."""
 
     def __init__(self) -> None:
-        self._idle: dict[Relay, asyncio.TimerHandle] = {}
+        self._idle: dict[Relay, float] = {}  # until when each is kept; the oldest first
+        self._timer: asyncio.TimerHandle | None = None
 
     async def extensions(self, settings: Proxy) -> dict[bytes, list[bytes]]:
         """What the next hop offers."""
@@ -227,27 +267,32 @@ class RelayPool:
     def release(self, relay: Relay) -> None:
         """Take back a connection that has no open transaction."""
         if relay.usable and relay.transactions < MAX_TRANSACTIONS:
-            loop = asyncio.get_running_loop()
-            self._idle[relay] = loop.call_later(KEEP_SECONDS, self._drop, relay)
+            self._idle[relay] = monotonic() + KEEP_SECONDS
+            if self._timer is None:
+                self._expire()
         else:
             relay.close()
 
     def close(self) -> None:
-        for relay in list(self._idle):
-            self._drop(relay)
+        while self._idle:
+            self._idle.popitem()[0].close()
 
     def _take(self, settings: Proxy) -> Relay | None:
         while self._idle:
-            relay, timer = self._idle.popitem()
-            timer.cancel()
+            relay, _ = self._idle.popitem()
             if relay.usable and relay.settings == settings:
                 return relay
             relay.close()
         return None
 
-    def _drop(self, relay: Relay) -> None:
-        self._idle.pop(relay).cancel()
-        relay.close()
+    def _expire(self) -> None:
+        self._timer = None
+        for relay, until in list(self._idle.items()):
+            if (left := until - monotonic()) > 0:
+                self._timer = asyncio.get_running_loop().call_later(left + 0.001, self._expire)
+                return
+            del self._idle[relay]
+            relay.close()
 
 
 async def _mail_or_close(relay: Relay, command: bytes, client: xforward.Attributes) -> Reply:

@@ -5,12 +5,17 @@ Only CRLF.CRLF ends a message. A decoded message has no bare CR or LF, so no nex
 end of data inside it ("SMTP smuggling").
 """
 
+import io
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 CRLF = b"\r\n"
 MAX_COMMAND = 8192  # RFC 5321 asks for 512, extensions add to that, and Postfix passes on 2048
 MAX_REPLY = 65536
+SLICE = 256 * 1024  # of a message that is encoded at one step
+# For `translate`: other bytes become question marks.
+PRINTABLE = bytes(byte if 32 <= byte < 127 else ord("?") for byte in range(256))
 
 _END_OF_DATA = b"\r\n.\r\n"
 _LEADING_DOT = re.compile(rb"\n\.")  # rare, and a pattern rules it out faster than `find`
@@ -67,8 +72,24 @@ class ClientParser:
     def __init__(self) -> None:
         self._buffer = b""
         self._position = 0
-        self._pieces: list[bytes] = []
-        self._room = 0
+        self._message: io.BytesIO | None = None  # which hands over its buffer without a copy
+        self._room = self._skip = 0
+
+    @property
+    def held(self) -> int:
+        return len(self._buffer) + (self._message.tell() if self._message else 0)
+
+    @property
+    def too_big(self) -> bool:
+        return self._room < 0
+
+    @property
+    def keeps_message(self) -> bool:
+        return self._message is not None
+
+    def drop_message(self) -> None:
+        """Read on to the end of the data, but keep none of it."""
+        self._message = None
 
     def feed(self, data: bytes) -> None:
         self._buffer = self._buffer[self._position :] + data
@@ -80,7 +101,7 @@ class ClientParser:
         start, cut = self._position, self._position + MAX_COMMAND + 2
         end = self._buffer.find(b"\n", start)
         if end < 0:
-            self._buffer = self._buffer[:cut]
+            self._buffer, self._position = self._buffer[start:cut], 0
             return None
         self._position = end + 1
         return self._buffer[start : min(end, cut)].removesuffix(b"\r").replace(b"\r", b" ")
@@ -89,7 +110,7 @@ class ClientParser:
         # The line ending of DATA counts toward the end mark, and toward a first stuffed dot.
         self._buffer = CRLF + self._buffer[self._position :]
         self._position = 0
-        self._room = limit + len(CRLF)
+        self._room, self._skip, self._message = limit + len(CRLF), len(CRLF), io.BytesIO()
 
     def data_complete(self) -> bool:
         """Decode what has been fed, and say whether the message has ended."""
@@ -97,22 +118,24 @@ class ClientParser:
         dot = _LEADING_DOT.search(buffer)
         end = buffer.find(_END_OF_DATA, max(dot.start() - 1, 0)) if dot else -1
         if end >= 0:
-            piece, self._position = buffer[: end + len(CRLF)], end + len(_END_OF_DATA)
+            piece, self._buffer = buffer[: end + len(CRLF)], buffer[end + len(_END_OF_DATA) :]
         else:
             held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(_END_OF_DATA[:n]))
             piece, self._buffer = buffer[: len(buffer) - held], buffer[len(buffer) - held :]
         if piece and self._room >= 0:
             piece = with_crlf(piece.replace(b"\r\n.", CRLF) if dot else piece)
             self._room -= len(piece)
-            self._pieces.append(piece if self._pieces else piece[len(CRLF) :])
-        if self._room < 0:
-            self._pieces.clear()
+            if self._room < 0:
+                self._message = None
+            elif self._message:
+                self._message.write(piece[self._skip :])
+            self._skip = 0
         return end >= 0
 
     def take_message(self) -> bytes | None:
-        """The message that has ended, or None if it was over the limit."""
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces) if self._room >= 0 else None
+        """The message that has ended, or None if it was over the limit or dropped."""
+        message, self._message = self._message, None
+        return message.getvalue() if message else None
 
 
 def with_crlf(text: bytes) -> bytes:
@@ -123,12 +146,23 @@ def with_crlf(text: bytes) -> bytes:
     return text.replace(CRLF, b"\n").replace(b"\r", b" ").replace(b"\n", CRLF)
 
 
-def encode_data(message: bytes) -> list[bytes]:
-    """What to send after 354 (RFC 5321, section 4.5.2), for a message that is `with_crlf`."""
-    first = b"." if message.startswith(b".") else b""
-    last = b".\r\n" if message.endswith(CRLF) or not message else _END_OF_DATA
-    stuffed = message.replace(b"\n.", b"\n..") if _LEADING_DOT.search(message) else message
-    return [first, stuffed, last]
+def encode_data(*parts: bytes | memoryview) -> Iterator[bytes]:
+    """What to send after 354 (RFC 5321, section 4.5.2), for a message that is `with_crlf`.
+
+    It comes in slices, so that a large message is never copied whole. A small one is one slice.
+    """
+    ready, line_begins = b"", True
+    for part in parts:
+        for start in range(0, len(part), SLICE):
+            if len(ready) >= SLICE:
+                yield ready
+                ready = b""
+            piece = bytes(part[start : start + SLICE])
+            if line_begins and piece.startswith(b"."):
+                ready += b"."
+            line_begins = piece.endswith(b"\n")
+            ready += piece.replace(b"\n.", b"\n..") if _LEADING_DOT.search(piece) else piece
+    yield ready + (b".\r\n" if line_begins else _END_OF_DATA)
 
 
 def parse_path(command: bytes) -> tuple[str, int]:

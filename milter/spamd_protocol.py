@@ -1,18 +1,22 @@
 """SpamAssassin's spamd protocol, without I/O: bytes in, a request out, and the replies.
 
 A connection carries one request. `RequestParser` gives the same result wherever its input is
-split, and never holds more than the size limit, however well the message is compressed.
+split, and never holds more than the size limit. Nor does `inflate` yield more, however well the
+message is compressed.
 """
 
+import io
 import re
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..config import Actions
 from ..mail.values import Envelope, Verdict
-from .headers import shown_scores, tag, verdict_fields
+from .headers import shown_scores, tagged_parts, verdict_fields
 
 MAX_HEAD_BYTES = 8192
+INFLATE_BYTES = 256 * 1024  # at one step
 SCANNING = ("CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS")
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 
@@ -23,6 +27,7 @@ EX_TEMPFAIL = 75
 EX_PROTOCOL = 76
 EX_NOPERM = 77
 
+_BARE = ("PING", "SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]{1,20}) SPAMC/(\d{1,3})\.(\d{1,3})\s*", re.IGNORECASE)
 _END_OF_HEAD = re.compile(rb"(?:\A|\n)\r?\n")
 _ADDRESS = re.compile(r"[^\s@<>]+@[^\s@<>]+")
@@ -37,6 +42,12 @@ class RequestError(Exception):
     def __init__(self, code: int, text: str) -> None:
         super().__init__(text)
         self.reply = f"SPAMD/1.0 {code} {text}\r\n".encode()
+
+
+class TooBig(RequestError):
+    def __init__(self, limit: int) -> None:
+        text = f"the message exceeds mailsift's limits.message_size of {limit} bytes"
+        super().__init__(EX_DATAERR, text)
 
 
 class Request(NamedTuple):
@@ -54,8 +65,8 @@ class RequestParser:
         self._head = b""
         self._request: Request | None = None
         self._length: int | None = None  # without one, the message ends when the input does
-        self._chunks: list[bytes] = []
-        self._received = 0
+        self._message = io.BytesIO()  # which hands over its buffer without a copy
+        self.received = 0
 
     @property
     def begun(self) -> bool:
@@ -66,9 +77,9 @@ class RequestParser:
         closed = not data
         if self._request is None:
             self._head += data
-            first, newline, _ = self._head[:MAX_HEAD_BYTES].partition(b"\n")
+            newline = self._head.find(b"\n", 0, MAX_HEAD_BYTES) + 1
             # spamd answers PING and SKIP from their first line, and some clients send no more.
-            if newline and (request := _read_first_line(first)).verb not in (*SCANNING, "TELL"):
+            if newline and (request := _read_first_line(self._head[:newline])).verb in _BARE:
                 return request
             end = _END_OF_HEAD.search(self._head, 0, MAX_HEAD_BYTES)
             if end is None:
@@ -76,15 +87,15 @@ class RequestParser:
                     raise RequestError(EX_PROTOCOL, "the request's header does not end")
                 return None
             self._head, data = self._head[: end.start()], self._head[end.end() :]
-            self._request = request._replace(headers=_read_headers(self._head))
+            self._request = Request(request.verb, request.version, _read_headers(self._head))
             self._length = self._read_length(self._request.headers)
         if self._length is not None:
-            data = data[: self._length - self._received]
-        self._chunks.append(data)
-        self._received += len(data)
-        self._check_size(self._received)
-        if self._received == self._length or (closed and self._length is None):
-            return self._request._replace(message=self._message(self._request.headers))
+            data = data[: self._length - self.received]
+        self.received += len(data)
+        self._check_size(self.received)
+        self._message.write(data)
+        if self.received == self._length or (closed and self._length is None):
+            return Request(*self._request[:3], self._message.getvalue())
         if closed:
             raise RequestError(EX_PROTOCOL, "the message is shorter than its Content-length")
         return None
@@ -93,37 +104,37 @@ class RequestParser:
         text = headers.get("content-length")
         if text is None:
             return None
-        if not re.fullmatch(r"[0-9]{1,18}", text):
+        if not (text.isascii() and text.isdigit() and len(text) <= 18):
             raise RequestError(EX_PROTOCOL, "Content-length is not a number")
         self._check_size(int(text))
         return int(text)
 
     def _check_size(self, size: int) -> None:
         if size > self._limit:
-            text = f"the message exceeds mailsift's limits.message_size of {self._limit} bytes"
-            raise RequestError(EX_DATAERR, text)
+            raise TooBig(self._limit)
 
-    def _message(self, headers: dict[str, str]) -> bytes:
-        data = b"".join(self._chunks)
-        self._chunks.clear()
-        if "compress" not in headers:
-            return data
-        if headers["compress"].lower() != "zlib":
-            raise RequestError(EX_PROTOCOL, "the only compression is zlib")
-        inflater = zlib.decompressobj()
+
+def inflate(request: Request, limit: int) -> Iterator[bytes]:
+    """The message of a request that has a Compress header, in pieces that each take little time."""
+    if request.headers["compress"].lower() != "zlib":
+        raise RequestError(EX_PROTOCOL, "the only compression is zlib")
+    inflater, source, size = zlib.decompressobj(), io.BytesIO(request.message), 0
+    while not inflater.eof:
+        data = inflater.unconsumed_tail or source.read(INFLATE_BYTES)
         try:
-            message = inflater.decompress(data, self._limit + 1)
+            piece = inflater.decompress(data, INFLATE_BYTES)
         except zlib.error:
             raise RequestError(EX_DATAERR, "the compressed message is damaged") from None
-        self._check_size(len(message))
-        if not inflater.eof:
+        if not (data or piece or inflater.eof):
             raise RequestError(EX_DATAERR, "the compressed message is cut short")
-        return message
+        if (size := size + len(piece)) > limit:
+            raise TooBig(limit)
+        yield piece
 
 
 def _read_first_line(line: bytes) -> Request:
     match = _REQUEST_LINE.fullmatch(line)
-    if not match or (verb := match[1].decode().upper()) not in (*SCANNING, "TELL", "PING", "SKIP"):
+    if not match or (verb := match[1].decode().upper()) not in (*SCANNING, "TELL", *_BARE):
         raise RequestError(EX_PROTOCOL, "expected a request such as CHECK SPAMC/1.5")
     return Request(verb, (int(match[2]), int(match[3])), {})
 
@@ -150,14 +161,14 @@ def open_envelope(request: Request) -> tuple[bytes, Envelope]:
     return message, envelope
 
 
-def reply_to(request: Request, verdict: Verdict, actions: Actions) -> bytes:
-    """The answer to one of the SCANNING verbs."""
+def reply_to(request: Request, verdict: Verdict, actions: Actions) -> tuple[bytes, memoryview]:
+    """The answer to one of the SCANNING verbs, in two parts, so that no body is copied."""
     rewrites = request.verb in ("PROCESS", "HEADERS")
-    body = b""
+    body, rest = b"", memoryview(b"")
     if rewrites:
-        body = tag(request.message, verdict, b"\n", actions)
-        if request.verb == "HEADERS" and (end := _END_OF_HEAD.search(body)):
-            body = body[: end.end()]
+        body, rest = tagged_parts(request.message, verdict, b"\n", actions)
+        if request.verb == "HEADERS" and (end := _END_OF_HEAD.search(top := body + rest[:2])):
+            body, rest = top[: end.end()], rest[:0]
     elif request.verb == "SYMBOLS":
         body = ",".join(reason.name for reason in verdict.reasons).encode()
         body += b"\r\n" if request.version < (1, 3) else b""
@@ -165,10 +176,10 @@ def reply_to(request: Request, verdict: Verdict, actions: Actions) -> bytes:
         body = _report(verdict)
     # Exim, which says 1.2, needs the verdict directly after the status line.
     counted = rewrites or (request.verb != "CHECK" and request.version >= (1, 3))
-    length = f"Content-length: {len(body)}\r\n" if counted else ""
+    length = f"Content-length: {len(body) + len(rest)}\r\n" if counted else ""
     score, threshold = shown_scores(verdict)
     head = f"SPAMD/1.1 0 EX_OK\r\n{length}Spam: {verdict.spam} ; {score:.1f} / {threshold:.1f}"
-    return f"{head}\r\n\r\n".encode() + body
+    return f"{head}\r\n\r\n".encode() + body, rest
 
 
 def read_lesson(request: Request) -> tuple[bool | None, str]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Container
 
 from ..mail.values import Envelope
+from .smtp import PRINTABLE
 
 NAMES = (b"NAME", b"ADDR", b"PORT", b"PROTO", b"HELO", b"IDENT", b"SOURCE")
 MAX_VALUE = 255
@@ -15,7 +16,6 @@ MAX_LINE = 510  # without CRLF
 Attributes = dict[bytes, bytes]
 
 _ESCAPE = re.compile(rb"\+([0-9A-Fa-f]{2})")
-_UNPRINTABLE = re.compile(rb"[^ -~]")
 _UNKNOWN = ("", "[UNAVAILABLE]", "[TEMPUNAVAIL]")
 
 
@@ -62,5 +62,6 @@ def envelope(attributes: Attributes, sender: str, recipients: list[str]) -> Enve
 
 def _decode(xtext: bytes) -> str:
     """RFC 3461, section 4. Control characters do not survive, since values go into the log."""
-    value = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), xtext)
-    return _UNPRINTABLE.sub(b"?", value).decode()
+    if b"+" in xtext:
+        xtext = _ESCAPE.sub(lambda match: bytes([int(match[1], 16)]), xtext)
+    return xtext.translate(PRINTABLE).decode()

@@ -86,8 +86,8 @@ def test_packets_survive_any_split(packets, cuts):
 def test_no_earlier_packets_leak_into_the_next_client(noise):
     dialogue = Dialogue(lambda: 1024)
     earlier = [(bytes([command]), data) for command, data in noise]
-    for packet in [OPEN[0], *earlier, (b"K", b""), *OPEN[1:], *message(b"A:  b\n\tc")]:
-        mail = dialogue.handle(*packet)
+    packets = [OPEN[0], *earlier, (b"K", b""), *OPEN[1:], *message(b"A:  b\n\tc")]
+    _, mail = dialogue.advance(iter(packets))
     assert mail.raw() == b"A:  b\r\n\tc\r\n\r\nHi\r\n"
     assert dialogue.envelope(mail) == Envelope(
         "a@example.org", ("b@example.test",), "2001:db8::1", None, "client.example", "Q1", False

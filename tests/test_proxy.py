@@ -9,8 +9,7 @@ from smtp_support import HAM, HANG_UP, SILENCE, SPAM, RunningProxy
 
 from mailsift.config import Limits, Proxy
 from mailsift.mail.values import Envelope
-from mailsift.milter import connection
-from mailsift.milter import proxy as proxy_module
+from mailsift.milter import connection, delivery
 from mailsift.milter.headers import tag
 
 MESSAGE = b"Subject: lunch\r\n\r\nAt noon?\r\n"
@@ -200,7 +199,7 @@ def test_failed_scan_lets_the_message_through(proxy, sink):
 def test_our_own_fault_is_temporary(proxy, sink, monkeypatch):
     client = proxy.connect()
     with monkeypatch.context() as patch:
-        patch.setattr(proxy_module, "tag", None)
+        patch.setattr(delivery, "tagged_parts", None)
         assert client.send(MESSAGE).startswith(b"451 4.3.0")
     assert client.send(MESSAGE) == QUEUED
     assert len(sink.messages) == 1
@@ -278,7 +277,7 @@ def test_stop_finishes_messages_in_flight(proxy, sink):
 
 
 def test_stop_does_not_wait_for_ever_on_a_stalled_client(proxy, monkeypatch):
-    monkeypatch.setattr(proxy_module, "STOP_SECONDS", 0.1)
+    monkeypatch.setattr(connection, "STOP_SECONDS", 0.1)
     client = proxy.connect()
     client.begin()
     proxy.call(proxy.server.stop()).result(20)

@@ -6,7 +6,7 @@ import pytest
 from smtp_support import HANG_UP, SILENCE, RunningProxy
 
 from mailsift.config import Actions, Limits, Proxy
-from mailsift.milter import proxy as proxy_module
+from mailsift.milter import delivery
 
 HAM, SPAM = b"Subject: lunch\r\n\r\nAt noon?\r\n", b"Subject: offer\r\n\r\npills\r\n"
 FULL, GONE, SAVED = b"452 4.2.2 full", b"550-5.1.1 gone\r\n550 5.1.1 for good", b"250 saved"
@@ -111,7 +111,7 @@ def test_our_own_refusals_are_given_to_each_recipient(proxy, sink, monkeypatch):
     client = greet(proxy)
     submit(client, message=HAM * 100)
     assert outcome(client) == [552] * 3
-    monkeypatch.setattr(proxy_module, "tag", None)
+    monkeypatch.setattr(delivery, "tagged_parts", None)
     submit(client)
     assert outcome(client) == [451] * 3
     assert sink.messages == []

@@ -15,7 +15,7 @@ from mailsift.config import Actions, Limits
 from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.milter import spamd as spamd_module
 from mailsift.milter.headers import tag
-from mailsift.milter.spamd_protocol import RequestError, RequestParser, open_envelope
+from mailsift.milter.spamd_protocol import RequestError, RequestParser, inflate, open_envelope
 
 HAM = Verdict(False, -2.04, 0.06, 5.0, (Reason("BODY_WORDS", -2.04, "words"),))
 SPAM = Verdict(True, 7.31, 0.98, 5.0, (Reason("BODY_WORDS", 7, "é"), Reason("LINKS", 0.31, "")))
@@ -31,6 +31,8 @@ def parse(data, cuts=(), limit=1024):
     try:
         for piece in [*(data[a:b] for a, b in itertools.pairwise(edges)), b""]:
             if found := parser.feed(piece):
+                if "compress" in found.headers:
+                    return found._replace(message=b"".join(inflate(found, limit)))
                 return found
     except RequestError as error:
         return error.reply
