@@ -5,6 +5,7 @@ and the exit status is 0: agents bounce or discard mail when a filter fails. Onl
 message cannot be written is the status 75, which asks them to try again later.
 """
 
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -36,6 +37,7 @@ def filter(setup: Setup) -> None:
 
     On any failure the message comes out as it went in, and the exit status is still 0.
     """
+    gc.disable()  # loading the libraries is most of the work, and leaves no garbage
     raw = sys.stdin.buffer.read()
     try:
         tagged = _tagged(raw, setup)

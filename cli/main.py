@@ -3,6 +3,7 @@
 Exit status: 0 for success, 1 if `check` found spam, 2 for an error, which is told in one line.
 """
 
+import gc
 import importlib
 import os
 import sys
@@ -87,7 +88,10 @@ def main() -> None:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     sys.excepthook = _crash
-    cli(prog_name="mailsift")
+    try:
+        cli(prog_name="mailsift")
+    finally:
+        gc.freeze()  # or Python would search all the libraries for garbage on its way out
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def _warm_up(live: Live) -> None:
     if live.config().dns.enabled:
         importlib.import_module("..lookups.checker", __package__)
     live.pipeline.judge(
-        b"From: a@example.org\nContent-Type: text/html\n\nhttp://example.org/ Hello"
+        b"From: a@example.org\nContent-Type: text/html\n\nhttp://xn--bcher-kva.example/ H3llo"
     )
     gc.freeze()  # a collector that walked these objects would make each worker copy their pages
 

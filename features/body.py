@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 # Scripts without spaces give a token a character, so that their pairs stand for words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0dff"
-_OWN_TOKEN = re.compile(f"([{_UNSPACED}])")
-_BETWEEN_WORDS = re.compile(rf"[^\w{_MARKS}{_UNSPACED}]")
+_OWN_TOKEN = f"([{_UNSPACED}])"
+_BETWEEN_WORDS = rf"[^\w{_MARKS}{_UNSPACED}]"
 _SPACE_BETWEEN_WORDS = bytes(
     b if bytes([b]).isalnum() or b == ord("$") or b > 127 else ord(" ") for b in range(256)
 )
 _ASCII = bytes(range(128))
+_compiled = cache(re.compile)  # at first use: classes as wide as those take milliseconds
 
 
 @cache
@@ -35,10 +36,10 @@ def beyond_ascii(text: str) -> str:
 
 def split_words(text: str) -> list[bytes]:
     if others := beyond_ascii(text):
-        for mark in set(_BETWEEN_WORDS.findall(others)):
+        for mark in set(_compiled(_BETWEEN_WORDS).findall(others)):
             text = text.replace(mark, " ")
-        if _OWN_TOKEN.search(others):
-            text = " ".join(_OWN_TOKEN.split(text))
+        if _compiled(_OWN_TOKEN).search(others):
+            text = " ".join(_compiled(_OWN_TOKEN).split(text))
     return text.encode().translate(_SPACE_BETWEEN_WORDS).split()
 
 

@@ -2,8 +2,9 @@
 
 import re
 from functools import cache, lru_cache
+from pathlib import Path
 
-from publicsuffixlist import PublicSuffixList
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from .lookalikes import skeleton
 
@@ -57,14 +58,16 @@ _WORDS = re.compile(r"[^\W_]+")
 
 
 @cache
-def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+def _suffixes(punycode: bool) -> PublicSuffixList:
+    """With the punycode of its foreign names, the list takes five times as long to load."""
+    rules = re.findall(r"\n([^/\s]\S*)", Path(PSLFILE).read_text("utf-8"))
+    return PublicSuffixList(rules, accept_encoded_idn=punycode)
 
 
 @lru_cache(8192)
 def registered(host: str) -> str:
     """The part of a host name that its owner registered: example.co.uk for www.example.co.uk."""
-    domain: str | None = _suffixes().privatesuffix(host)
+    domain: str | None = _suffixes("xn--" in host.lower()).privatesuffix(host)
     return domain or host
 
 

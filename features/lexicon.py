@@ -24,8 +24,10 @@ def bait() -> frozenset[str]:
 @cache
 def _spellings() -> dict[str, str]:
     """Words by their own spelling and by that with i for l, where the later in the list wins."""
-    words = [*(word for word in _read("english") if len(word) > 2), *sorted(_SHORT | bait())]
-    return {word.replace("l", "i"): word for word in words} | {word: word for word in words}
+    words = [word for word in _read("english") if len(word) > 2] + sorted(_SHORT | bait())
+    spellings = {word.replace("l", "i"): word for word in words if "l" in word}
+    spellings.update(zip(words, words, strict=True))
+    return spellings
 
 
 def look_up(word: str) -> str | None:
