@@ -4,10 +4,11 @@ import asyncio
 import logging
 import re
 from collections.abc import Callable
+from concurrent.futures import Future
 from typing import TypeVar
 
+from ..feedback import honeypots
 from ..feedback.correspondents import note_sent
-from ..feedback.honeypots import catch
 from ..feedback.teacher import Receipt, Teacher
 from ..mail.values import Envelope, Verdict
 from ..pipeline import Pipeline
@@ -21,7 +22,7 @@ T = TypeVar("T")
 MOST_JOBS = 1000
 MOST_BYTES = 64 * 1024 * 1024  # of waiting mail, past which no more is taken
 LESSON_SECONDS = 8.0  # that someone waits for a receipt
-TRAP_SECONDS = 0.25  # that a delivery waits; the work goes on without it
+TRAP_SECONDS = 2.0  # that a delivery waits for its copy to be kept; the work goes on without it
 _MOST_HEADER = 256 * 1024
 _END_OF_HEADER = re.compile(rb"\n\r?\n")
 
@@ -50,9 +51,17 @@ class Teaching:
         receipt = await self.teach(raw, spam, user, "spamc")
         return receipt is not None and receipt.outcome != "ignored"
 
-    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
-        job = self._queue(raw, lambda s: catch(s, self._teacher_for(s), raw, envelope, verdict))
-        await asyncio.wait([job], timeout=TRAP_SECONDS)
+    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> bool:
+        kept: Future[None] = Future()
+
+        def catch(store: Store) -> None:
+            honeypots.keep(store, raw, envelope)
+            kept.set_result(None)  # the mail need not wait for the lesson
+            honeypots.learn(self._teacher_for(store), raw, envelope, verdict)
+
+        ends = [self._queue(raw, catch), asyncio.wrap_future(kept)]
+        await asyncio.wait(ends, timeout=TRAP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+        return kept.done()
 
     def sent(self, raw: bytes, envelope: Envelope) -> None:
         if self._pipeline().config.learning.correspondents:

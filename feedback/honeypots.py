@@ -31,11 +31,8 @@ class Caught(NamedTuple):
     subject: str
 
 
-def catch(
-    store: Store, teacher: "Teacher", raw: bytes, envelope: Envelope, verdict: Verdict
-) -> None:
-    """Keep the message and teach it. A second delivery changes nothing. May raise StoreError."""
-    _keep(store, raw, envelope)
+def learn(teacher: "Teacher", raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
+    """Teach a caught message. May raise StoreError."""
     if envelope.sender != "":  # a bounce comes from an innocent server, to a forged sender
         teacher.teach(raw, True, USER, "honeypot", envelope, verdict.evidence)
 
@@ -59,19 +56,26 @@ def _oldest() -> float:
     return time.time() - CAUGHT_DAYS * 86400
 
 
-def _keep(store: Store, raw: bytes, envelope: Envelope) -> None:
-    message, packed = Message(raw), zlib.compress(raw)
+def keep(store: Store, raw: bytes, envelope: Envelope) -> None:
+    """Keep the message whole. A second delivery changes nothing. May raise StoreError."""
+    message = Message(raw)
     same = (
         message_key(message),
         envelope.sender,
         as_json(sorted({recipient.lower() for recipient in envelope.recipients})),
         message.header("subject")[:200],
     )
+    query = (
+        "SELECT 1 FROM caught WHERE (key, sender, recipients, subject) IS (?, ?, ?, ?)"
+        " AND time >= ?"
+    )
+    # A message that was deferred because it took so long to pack must be quick the next time.
+    if store.rows(query, *same, _oldest()):
+        return
+    packed = zlib.compress(raw)
     with store.writing() as db:
         db.execute("DELETE FROM caught WHERE time < ?", (_oldest(),))
-        # An MTA may defer a message after its milter has seen it, and then we see it again.
-        query = "SELECT 1 FROM caught WHERE (key, sender, recipients, subject) IS (?, ?, ?, ?)"
-        if db.execute(query, same).fetchone():
+        if db.execute(query, (*same, _oldest())).fetchone():  # another worker was first
             return
         db.execute(
             "INSERT INTO caught (key, sender, recipients, subject, time, mail)"

@@ -79,8 +79,8 @@ class Feedback(Protocol):
     async def tell(self, raw: bytes, spam: bool | None, user: str) -> bool:
         """A user's lesson, or with None its end. Says whether it was stored."""
 
-    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
-        """Mail for the honeypots that `envelope.recipients` names."""
+    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> bool:
+        """Mail for the honeypots that `envelope.recipients` names. Says whether it was kept."""
 
     def sent(self, raw: bytes, envelope: Envelope) -> None:
         """Outgoing mail of one of our users."""

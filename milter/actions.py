@@ -3,6 +3,8 @@
 from ..config import Actions
 from ..mail.values import Verdict
 
+# It does not say "honeypot", since the sender may get to read it.
+NOT_KEPT_REPLY = b"451 4.3.0 mailsift cannot write to its store, try again later"
 REJECT_REPLY = b"550 5.7.1 This message was refused as spam"
 
 

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 from ..config import Config
 from ..mail.values import Envelope
 from . import xforward
-from .actions import REJECT_REPLY, rejects
+from .actions import NOT_KEPT_REPLY, REJECT_REPLY, rejects
 from .connection import NO_MEMORY, Connection
-from .headers import tagged_parts
+from .entrance import aside
+from .headers import has_long_head, tagged_parts
+from .lines import CRLF
 from .relay import Relay, RelayError
-from .smtp import CRLF, Reply
+from .smtp import Reply
 
 if TYPE_CHECKING:
     from .proxy import ProxyServer
@@ -23,6 +25,7 @@ OK = b"250 2.0.0 Ok"
 NEXT_HOP_FAILED = b"451 4.4.1 mailsift cannot reach the next hop, try again later"
 ACCEPTED = Reply(250, OK)
 REJECTED = Reply(int(REJECT_REPLY[:3]), REJECT_REPLY)
+NOT_KEPT = Reply(451, NOT_KEPT_REPLY)
 TOO_BIG = b"552 5.3.4 Message exceeds mailsift's limits.message_size of %d bytes"
 
 
@@ -37,7 +40,7 @@ class Transaction:
     honeypots: list[str] = field(default_factory=list)  # among `recipients` only in shadow mode
     # The replies to the message that the client has yet to get: whether each is ours to give.
     owed: deque[bool] = field(default_factory=deque)
-    caught: bool = False  # the honeypots have their copy
+    for_honeypots: Reply | None = None  # their own reply to the message, once it is known
     broken: bool = False  # the next hop is gone: the rest of it is deferred
 
 
@@ -87,18 +90,21 @@ class Carrier(Connection):
         envelope = xforward.envelope(self._client, transaction.sender, addressed)
         verdict = await server.judge(message, envelope)
         trapped = envelope._replace(recipients=tuple(transaction.honeypots))
-        if self._lmtp:  # a honeypot has a reply of its own, whatever becomes of the others
-            await server.trap(message, trapped, verdict)
-            transaction.caught = True
-        # Unless it is sent DATA, the next hop forgets the transaction when we leave.
-        if not transaction.recipients:
-            reply = ACCEPTED
-        elif rejects(verdict, config.actions) and self._may_reject(config, envelope):
+        # By LMTP a honeypot has a reply of its own, whatever becomes of the others.
+        if self._lmtp or not transaction.recipients:
+            kept = await server.trap(message, trapped, verdict)
+            transaction.for_honeypots = ACCEPTED if kept else NOT_KEPT
+            # Unless it is sent DATA, the next hop forgets the transaction when we leave.
+            if not transaction.recipients:
+                return transaction.for_honeypots
+        if rejects(verdict, config.actions) and self._may_reject(config, envelope):
             reply = REJECTED
         else:
-            parts = tagged_parts(message, verdict, CRLF, config.actions)
+            slow = has_long_head(message)
+            parts = await aside(slow, tagged_parts, message, verdict, CRLF, config.actions)
             reply = await self._pass_on(transaction, *parts)
-        if not transaction.caught and reply.code // 100 != 4:  # deferred mail will come again
+        # Deferred mail will come again. Delivered mail is not lost if this copy fails.
+        if not transaction.for_honeypots and reply.code // 100 != 4:
             await server.trap(message, trapped, verdict)
         return reply
 
@@ -126,7 +132,7 @@ class Carrier(Connection):
                 break
             _log_refusal(transaction, reply)
             while transaction.owed.popleft():
-                await self.push(OK)
+                await self.push((transaction.for_honeypots or NOT_KEPT).text)
             # At once: a client that gives up on a slow mailbox must know who has the message.
             await self.push_now(reply.text)
             reply = await relay.outcome()
@@ -137,8 +143,8 @@ class Carrier(Connection):
 
     async def _answer_rest(self, transaction: Transaction, reply: Reply) -> None:
         """Give this reply to all who still wait for one."""
-        settled = transaction.caught and reply.code != 421
-        *others, last = (ACCEPTED if ours and settled else reply for ours in transaction.owed)
+        own = reply if reply.code == 421 else transaction.for_honeypots or reply
+        *others, last = (own if ours else reply for ours in transaction.owed)
         for other in others:
             await self.push(other.text)
         await self._pass_back(last)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import filterfalse
 from time import monotonic
-from typing import Literal, Protocol
+from typing import Literal, ParamSpec, Protocol, TypeVar
 
 from ..config import Config
 from ..mail.values import Envelope, Feedback, Scan, Verdict
@@ -22,6 +22,8 @@ SWEEP_SECONDS = 1.0  # between looks at the clocks of all clients: cheaper than 
 STOP_SWEEP_SECONDS = 0.05
 LOG_SECONDS = 1.0  # between lines about one limit, which a flood would hit thousands of times
 
+P = ParamSpec("P")
+T = TypeVar("T")
 Peer = tuple[str, int] | str | bytes | None  # as `peername` gives it
 Limit = Literal["message_size", "connections", "buffered_bytes"]
 
@@ -117,9 +119,11 @@ class Entrance(ABC):
             tuple(filter(self.is_honeypot, recipients)),
         )
 
-    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> None:
+    async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> bool:
+        """False if there are honeypots, and their copy could not be kept."""
         if self.feedback and envelope.recipients:
-            await self.feedback.trap(raw, envelope, verdict)
+            return await self.feedback.trap(raw, envelope, verdict)
+        return True
 
     async def judge(self, raw: bytes, envelope: Envelope) -> Verdict:
         """Never raises."""
@@ -143,6 +147,13 @@ class Entrance(ABC):
         for client in list(self.clients):
             if not client.busy:
                 client.check(now)
+
+
+async def aside(slow: bool, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call it, and if it is `slow` in a thread, so that other mail gets turns meanwhile."""
+    if slow:
+        return await asyncio.to_thread(function, *args, **kwargs)
+    return function(*args, **kwargs)
 
 
 @lru_cache(maxsize=4)

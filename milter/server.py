@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from operator import length_hint
 
 from ..mail.values import Verdict
-from .actions import rejects
+from .actions import NOT_KEPT_REPLY, rejects
 from .dialogue import CONTINUE, MAX_RECIPIENTS, Dialogue, Mail, negotiate
 from .edits import DISCARD, answer, refusal, removals
 from .entrance import Entrance
@@ -222,9 +222,11 @@ class Session(Link):
         edits = answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
         if not trapped:
             return edits
-        await server.trap(raw, envelope._replace(recipients=trapped), verdict)
+        kept = await server.trap(raw, envelope._replace(recipients=trapped), verdict)
         if config.actions.shadow:
             return edits
+        if not (kept or real):
+            return refusal(NOT_KEPT_REPLY)
         if not real and len(trapped) < MAX_RECIPIENTS:  # or there may be some that we forgot
             return DISCARD
         if rejects(verdict, config.actions) or not self._dialogue.may_remove_recipients:

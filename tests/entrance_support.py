@@ -12,6 +12,7 @@ class Recorder:
 
     async def trap(self, raw, envelope, verdict):
         self.trapped.append((raw, envelope.recipients))
+        return self.stores
 
     def sent(self, raw, envelope):
         self.outgoing.append((raw, envelope.sender, envelope.recipients))

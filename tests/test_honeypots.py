@@ -23,6 +23,7 @@ from mailsift.config import Actions, Config, Learning
 from mailsift.feedback import honeypots
 from mailsift.feedback.teacher import Teacher
 from mailsift.mail.values import Envelope
+from mailsift.milter.actions import NOT_KEPT_REPLY
 from mailsift.milter.packets import Decoder
 from mailsift.milter.server import MilterServer
 from mailsift.pipeline import Pipeline, open_model
@@ -90,6 +91,24 @@ def test_lmtp_replies_stay_in_order(proxy, sink, script, codes):
     assert outcome(client) == codes
 
 
+@pytest.mark.parametrize("onward", ["smtp", "lmtp"])
+@pytest.mark.parametrize(
+    ("verb", "names", "codes"),
+    [
+        (b"EHLO", "h", [451]),
+        (b"EHLO", "ha", [250]),
+        (b"LHLO", "hi", [451, 451]),
+        (b"LHLO", "haibH", [451, 250, 451, 250, 451]),
+    ],
+)
+def test_mail_that_cannot_be_kept_is_deferred_for_honeypots_only(proxy, sink, verb, names, codes):
+    proxy.server.feedback.stores = False
+    client = greet(proxy, verb)
+    submit(client, names, RAW)
+    assert outcome(client) == codes
+    assert len(sink.messages) == ("a" in names)
+
+
 def test_a_deferred_message_is_caught_once(proxy, sink):
     sink.script = {b".": [FULL]}
     client = greet(proxy, b"EHLO")
@@ -108,7 +127,7 @@ def test_the_proxy_drops_nothing_in_shadow_mode(proxy, sink):
     assert proxy.server.feedback.trapped == [(RAW, addresses("h"))]
 
 
-def by_milter(names, login=b"", **actions):
+def by_milter(names, login=b"", stores=True, **actions):
     """The replies but for header edits, the recipients that were scored, and the feedback."""
     packets = [
         (b"D", b"M{auth_authen}\0%s\0" % login),
@@ -117,6 +136,7 @@ def by_milter(names, login=b"", **actions):
         *((b"L", b"Subject\0 x\0"), (b"E", b"Hi\r\n"), (b"Q", b"")),
     ]
     config, scored, feedback = Config(learning=LEARNING, actions=Actions(**actions)), [], Recorder()
+    feedback.stores = stores
 
     async def scan(raw, envelope):
         scored.extend(envelope.recipients)
@@ -141,6 +161,8 @@ def by_milter(names, login=b"", **actions):
         ("Ha", {}, [(b"-", b"<H@example.test>\0"), (b"c", b"")]),
         ("H", {}, [(b"d", b"")]),
         ("H", {"shadow": True}, [(b"c", b"")]),
+        ("H", {"stores": False}, [(b"y", NOT_KEPT_REPLY + b"\0")]),
+        ("Ha", {"stores": False}, [(b"-", b"<H@example.test>\0"), (b"c", b"")]),
         ("Ha", {"reject": 5}, [(b"y", b"550 5.7.1 This message was refused as spam\0")]),
     ],
 )
@@ -166,7 +188,12 @@ def store(tmp_path):
 def catch(store):
     config = Config(state_dir=str(store.path.parent))
     teacher = Teacher(store, Pipeline(config, open_model(config)))
-    return lambda raw, envelope=TRAPPED: honeypots.catch(store, teacher, raw, envelope, SPAM)
+
+    def catch(raw, envelope=TRAPPED):
+        honeypots.keep(store, raw, envelope)
+        honeypots.learn(teacher, raw, envelope, SPAM)
+
+    return catch
 
 
 def test_honeypots_teach_as_one_user_and_bounces_teach_nothing(store, catch):
