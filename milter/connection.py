@@ -3,20 +3,23 @@
 Input goes straight to our parser, so message data is read in bulk at any line length, and a
 command is at hand as it was sent. Replies to pipelined commands leave in one write. Neither a
 half-close nor the idle timer cancels work in progress, and an exception is a temporary failure.
+Its streams, its timer and its set-up at each connection are left out: they took a fifth of the CPU.
 """
 
 import asyncio
 import logging
 from collections import defaultdict
+from functools import cache
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
-from aiosmtpd.smtp import SMTP
+from aiosmtpd.smtp import SMTP, Session
 
 from .budget import SMALL_BYTES
 from .entrance import Client, Entrance
+from .lines import CRLF
 from .relay import HOSTNAME
-from .smtp import CRLF, MAX_COMMAND, ClientParser
+from .smtp import MAX_COMMAND, ClientParser
 
 log = logging.getLogger(__name__)
 # aiosmtpd logs every command at INFO, and a client's typing errors as warnings.
@@ -31,17 +34,29 @@ NO_MEMORY = b"4.3.1 mailsift is at its limits.buffered_bytes, try again later"
 SHUTTING_DOWN = b"421 4.3.2 mailsift is shutting down, try again later"
 
 
-class _NoTimer:
-    def cancel(self) -> None:
-        pass
+@cache
+def _settings() -> dict[str, Any]:
+    """The attributes of a stock server with our options. Its loop only reads them."""
+    # Without a host name it would ask DNS for one.
+    stock = SMTP(
+        object(),
+        hostname=HOSTNAME,
+        ident="ESMTP mailsift",
+        enable_SMTPUTF8=True,
+        loop=asyncio.get_running_loop(),
+    )
+    return vars(stock)
 
 
-_NO_TIMER = cast(asyncio.TimerHandle, _NoTimer())
+class _Commands:
+    """aiosmtpd's table of commands, without its AUTH and STARTTLS."""
 
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
 
-class _NoHooks:
-    def __dir__(self) -> list[str]:
-        return []
+    def get(self, verb: str) -> object:
+        known = verb in self._connection.verbs
+        return getattr(self._connection, f"smtp_{verb}") if known else None
 
 
 class Connection(SMTP, Client):
@@ -52,13 +67,8 @@ class Connection(SMTP, Client):
     command_size_limits = defaultdict(lambda: MAX_COMMAND)  # noqa: RUF012
 
     def __init__(self, server: Entrance) -> None:
-        super().__init__(
-            _NoHooks(),
-            hostname=HOSTNAME,  # or it would ask DNS at each connection
-            ident="ESMTP mailsift",
-            enable_SMTPUTF8=True,
-            loop=server.loop,
-        )
+        self.__dict__ = _settings().copy()
+        self.loop = server.loop
         self._entrance = server
         self.command = b""  # the line being handled, verbatim
         self._parser = ClientParser()
@@ -68,11 +78,6 @@ class Connection(SMTP, Client):
         self._kept = 0  # bytes of the envelope
         self._unyielded = 0  # commands since the last wait
         self._ended = self._paused = self._clogged = self._in_data = False
-
-    def __dir__(self) -> list[str]:
-        # aiosmtpd finds commands by reflection at each connection. The short list leaves out its
-        # AUTH and STARTTLS, and spares the time of a search through every attribute.
-        return [f"smtp_{verb}" for verb in self.verbs]
 
     @property
     def in_transaction(self) -> bool:
@@ -167,23 +172,26 @@ class Connection(SMTP, Client):
         self._clogged = False
         self._wake()
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._socket = self.transport = cast(asyncio.Transport, transport)
+        self._socket.set_write_buffer_limits(0)
+        self.session = Session(self.loop)
+        # Of a reader its loop needs only `readuntil`, and of a writer only `close`.
+        self._reader = cast(asyncio.StreamReader, self)
+        self._writer = cast(asyncio.StreamWriter, transport)
+        self._smtp_methods = cast(dict[str, Any], _Commands(self))
+        self._entrance.clients.add(self)
+        self._task = self.loop.create_task(self._handle_client())
+
     def connection_lost(self, error: Exception | None) -> None:
         self._entrance.forget(self)
-        super().connection_lost(error)
+        self.transport = None
+        self._task.cancel()
         # Without these cycles, the session is freed now and costs the garbage collector nothing.
-        self._smtp_methods.clear()
-        del self._reader, self._client_connected_cb  # type: ignore[attr-defined]
-
-    def _cb_client_connected(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        super()._cb_client_connected(cast(asyncio.StreamReader, self), writer)
-        self._socket = cast(asyncio.Transport, writer.transport)
-        self._socket.set_write_buffer_limits(0)
-        self._entrance.clients.add(self)
+        del self._reader, self._smtp_methods, self._task
 
     def _reset_timeout(self, duration: float | None = None) -> None:
-        self._timeout_handle = _NO_TIMER  # `check` does its job
+        """`check` does the timer's job."""
 
     def _account(self) -> None:
         """Tell the budget what is held. It may make us `shed`."""

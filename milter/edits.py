@@ -15,7 +15,8 @@ from .packets import encode
 
 DISCARD = encode(b"d")  # the client hears that the message was accepted
 
-_INDEX = struct.Struct("!I")
+_EDIT = struct.Struct("!IcI")  # length, command, index
+_OF_INTEREST = {b"x", b"X", b"a", b"A", b"s", b"S"}  # X-*, Authentication-Results and Subject
 
 
 def refusal(reply: bytes) -> bytes:
@@ -36,13 +37,15 @@ def answer(
         return refusal(REJECT_REPLY)
 
     def edit(command: bytes, index: int, name: bytes, value: bytes) -> bytes:
-        value = value if leading_space else value.removeprefix(b" ")
-        return encode(command, b"%s%s\0%s\0" % (_INDEX.pack(index), name, value))
+        data = b"%s\0%s\0" % (name, value if leading_space else value.removeprefix(b" "))
+        return _EDIT.pack(len(data) + 5, command, index) + data
 
     packets = []
     seen: dict[bytes, int] = {}
     subject = None
     for name, value in fields:
+        if name.lstrip()[:1] not in _OF_INTEREST:
+            continue
         name = name.rstrip()
         key = name.lower()
         seen[key] = index = seen.get(key, 0) + 1

@@ -6,6 +6,7 @@ result as tagging once. In shadow mode only X-Mailsift-* fields are written or r
 """
 
 import re
+from functools import lru_cache
 
 from ..config import Actions
 from ..mail.authresults import authserv_id
@@ -16,13 +17,15 @@ from ..mail.verdict_headers import SHADOW_PREFIX, is_shadow_header, is_verdict_h
 
 MAX_STARS = 50
 MAX_REASONS = 5
+LONG_HEAD = 256 * 1024
 ONLY_TAG = Actions()
 
 # What must stay first in a file: a byte order mark and an mbox separator ("From :" is a field).
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*\n)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 # Space before the colon is obsolete, but readers accept it (RFC 5322, section 4.5).
-_FIELD_NAME = re.compile(rb"^[!-9;-~]+[ \t]*:", re.MULTILINE)
+_FIELD_NAME = re.compile(rb"[!-9;-~]++[ \t]*+:")
+_LATER_FIELD_NAME = re.compile(rb"\n" + _FIELD_NAME.pattern)
 _SUSPECT = re.compile(rb"\n(x-[!-9;-~]*|authentication-results)[ \t]*:", re.IGNORECASE)
 _SUBJECT = re.compile(rb"^subject[ \t]*:", re.IGNORECASE | re.MULTILINE)
 _FIELD_END = re.compile(rb"\n(?![ \t])|\Z")
@@ -72,7 +75,7 @@ def _usual_fields(verdict: Verdict) -> list[tuple[str, str]]:
     ]
     # Reasons have their own field, because careless rules look for "yes" anywhere in the status.
     if top := verdict.reasons[:MAX_REASONS]:
-        reasons = (f"{_symbol(r.name)}={round(r.points, 1) + 0.0:.1f}" for r in top)
+        reasons = [f"{_symbol(r.name)}={r.points:z.1f}" for r in top]
         fields.append(("X-Spam-Reasons", ", ".join(reasons)))
     if verdict.evidence is not None:
         fields += evidence_fields(verdict.own_id, verdict.evidence)
@@ -95,6 +98,11 @@ def tag(
     return b"".join(tagged_parts(raw, verdict, default_newline, actions))
 
 
+def has_long_head(raw: bytes) -> bool:
+    """Whether tagging may take long enough to hold up other mail."""
+    return len(raw) > LONG_HEAD and not _BLANK_LINE.search(raw, 0, LONG_HEAD)
+
+
 def tagged_parts(
     raw: bytes, verdict: Verdict, default_newline: bytes, actions: Actions
 ) -> tuple[bytes, memoryview]:
@@ -107,18 +115,17 @@ def tagged_parts(
     if subject := _SUBJECT.search(head) if mark else None:
         first, last = subject.end(), _end_of(_FIELD_END, head, subject.end())
         head = head[:first] + tagged_subject(head[first:last], mark) + head[last:]
-    ours = b"".join(
-        f"{name}: {value}\n".encode().replace(b"\n", newline)
-        for name, value in verdict_fields(verdict, actions, subject is not None)
-    )
+    lines = map(": ".join, verdict_fields(verdict, actions, subject is not None))
+    ours = ("\n".join(lines) + "\n").encode().replace(b"\n", newline)
     stray = 0
-    if head and not _FIELD_NAME.search(head):
+    if head and not (_FIELD_NAME.match(head) or _LATER_FIELD_NAME.search(head)):
         ours += newline  # there is no header block, and the text must stay the body
     elif head.startswith((b" ", b"\t")):
         stray = _end_of(_FIELD_END, head)  # below our fields, these lines would continue the last
     return b"".join((raw[:start], head[:stray], ours, head[stray:])), memoryview(raw)[end:]
 
 
+@lru_cache(maxsize=512)
 def _symbol(text: str) -> str:
     return _NOT_A_SYMBOL.sub("_", text[:64])
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ..config import Proxy
 from .entrance import Entrance
-from .relay import RelayPool
+from .relay_pool import RelayPool
 from .session import OutgoingSession, Session
 
 

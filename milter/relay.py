@@ -10,12 +10,12 @@ import os
 from collections import deque
 from collections.abc import Iterable
 from time import monotonic
-from typing import cast
+from typing import NamedTuple, cast
 
 from ..config import Proxy, parse_address
 from . import xforward
+from .lines import CRLF
 from .smtp import (
-    CRLF,
     ProtocolError,
     Reply,
     ReplyParser,
@@ -27,9 +27,6 @@ from .smtp import (
 log = logging.getLogger(__name__)
 
 HOSTNAME = "localhost"
-# An open connection holds one of the MTA's processes, and keeps it on its old settings.
-KEEP_SECONDS = 2.0
-MAX_TRANSACTIONS = 100
 
 
 class RelayError(Exception):
@@ -38,6 +35,14 @@ class RelayError(Exception):
 
 class RelayTimeout(RelayError):
     """The next hop is slow, so trying again at once would only double the wait."""
+
+
+class Opening(NamedTuple):
+    """What a transaction begins with."""
+
+    mail: bytes  # the command
+    client: xforward.Attributes
+    recipient: bytes | None = None  # the command that is certain to follow, and may go with it
 
 
 class Relay(asyncio.Protocol):
@@ -50,6 +55,7 @@ class Relay(asyncio.Protocol):
         self.extensions: dict[bytes, list[bytes]] = {}
         self.lmtp = settings.relay_protocol == "lmtp"
         self.transactions = 0
+        self.ahead = False  # the next `command` has been sent already
         self._loop = asyncio.get_running_loop()
         self._parser = ReplyParser()
         self._replies: deque[Reply] = deque()
@@ -86,14 +92,17 @@ class Relay(asyncio.Protocol):
     def usable(self) -> bool:
         return self._error is None and not self._awaited
 
-    async def mail(self, command: bytes, client: xforward.Attributes) -> Reply:
-        """Open a transaction on behalf of this remote client."""
+    async def mail(self, opening: Opening) -> Reply:
+        """Open a transaction on behalf of a remote client."""
+        command, client, recipient = opening
         self.transactions += 1
         if b"SIZE" not in self.extensions:  # we offer it regardless, and Dovecot would say 555
             command = without_size(command)
         lines = xforward.commands(client, self.extensions.get(b"XFORWARD", ()))
         if b"PIPELINING" in self.extensions:
-            self._send(CRLF.join([*lines, command, b""]), replies=len(lines) + 1)
+            batch = [*lines, command, recipient] if recipient else [*lines, command]
+            self._send(CRLF.join(batch) + CRLF, replies=len(batch))
+            self.ahead = bool(recipient)
             *answers, reply = [await self._reply() for _ in range(len(lines) + 1)]
         else:
             *answers, reply = [await self.command(line) for line in (*lines, command)]
@@ -103,7 +112,9 @@ class Relay(asyncio.Protocol):
         return reply
 
     async def command(self, line: bytes) -> Reply:
-        self._send(line + CRLF)
+        if not self.ahead:
+            self._send(line + CRLF)
+        self.ahead = False
         return await self._reply()
 
     async def data(self, parts: Iterable[bytes | memoryview], recipients: int) -> Reply | None:
@@ -232,75 +243,3 @@ class Relay(asyncio.Protocol):
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
-
-
-class RelayPool:
-    """Keeps connections for a moment: a before-queue filter is called anew for each message."""
-
-    def __init__(self) -> None:
-        self._idle: dict[Relay, float] = {}  # until when each is kept; the oldest first
-        self._timer: asyncio.TimerHandle | None = None
-
-    async def extensions(self, settings: Proxy) -> dict[bytes, list[bytes]]:
-        """What the next hop offers."""
-        relay = self._take(settings) or await Relay.connect(settings)
-        self.release(relay)
-        return relay.extensions
-
-    async def begin(
-        self, settings: Proxy, command: bytes, client: xforward.Attributes
-    ) -> tuple[Relay, Reply]:
-        """Send MAIL. Unless the reply is positive, the connection comes back closed."""
-        if relay := self._take(settings):
-            # The next hop may have hung up just now, or may allow few messages a connection.
-            try:
-                reply = await _mail_or_close(relay, command, client)
-                if reply.code != 421:
-                    return relay, reply
-            except RelayTimeout:
-                raise
-            except RelayError as error:
-                log.debug("a kept connection to %s failed: %s", settings.relay, error)
-        relay = await Relay.connect(settings)
-        return relay, await _mail_or_close(relay, command, client)
-
-    def release(self, relay: Relay) -> None:
-        """Take back a connection that has no open transaction."""
-        if relay.usable and relay.transactions < MAX_TRANSACTIONS:
-            self._idle[relay] = monotonic() + KEEP_SECONDS
-            if self._timer is None:
-                self._expire()
-        else:
-            relay.close()
-
-    def close(self) -> None:
-        while self._idle:
-            self._idle.popitem()[0].close()
-
-    def _take(self, settings: Proxy) -> Relay | None:
-        while self._idle:
-            relay, _ = self._idle.popitem()
-            if relay.usable and relay.settings == settings:
-                return relay
-            relay.close()
-        return None
-
-    def _expire(self) -> None:
-        self._timer = None
-        for relay, until in list(self._idle.items()):
-            if (left := until - monotonic()) > 0:
-                self._timer = asyncio.get_running_loop().call_later(left + 0.001, self._expire)
-                return
-            del self._idle[relay]
-            relay.close()
-
-
-async def _mail_or_close(relay: Relay, command: bytes, client: xforward.Attributes) -> Reply:
-    try:
-        reply = await relay.mail(command, client)
-    except BaseException:
-        relay.close()
-        raise
-    if not reply.positive:
-        relay.close()  # it still holds this client's XFORWARD attributes
-    return reply

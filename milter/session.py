@@ -2,12 +2,13 @@
 
 import logging
 from collections import deque
+from functools import lru_cache
 
 from . import xforward
 from .connection import SHUTTING_DOWN
 from .delivery import NEXT_HOP_FAILED, OK, Carrier, Transaction
-from .relay import HOSTNAME, RelayError
-from .smtp import Reply, parse_path
+from .relay import HOSTNAME, Opening, RelayError
+from .smtp import MAX_COMMAND, Reply, parse_path
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ class Session(Carrier):
     _failure: RelayError | None = None  # met at EHLO, to be reported at MAIL
 
     async def _handle_client(self) -> None:
-        peer = self._writer.get_extra_info("peername")
+        peer = self._socket.get_extra_info("peername")
         if not self._server.admits(peer):
             log.warning("refused a connection from %s: not in `allow`", peer and peer[0])
             # Temporary, so that a slip in the settings delays mail and does not bounce it.
@@ -68,15 +69,9 @@ class Session(Carrier):
         except RelayError as error:
             # Offer everything: a client bounces mail that needs a missing extension.
             self._failure, onward = error, {name: [] for name in CARRIED}
-        sizes = [int(size) for size in onward.get(b"SIZE", ()) if size.isdigit()]
-        lines = [
-            HOSTNAME.encode(),
-            b"PIPELINING",
-            b"SIZE %d" % min(filter(None, [config.limits.message_size, *sizes])),
-            *(name for name in CARRIED if name in onward),
-        ]
-        last = b"250 XFORWARD " + b" ".join(xforward.NAMES)
-        await self.push(b"".join(b"250-%s\r\n" % line for line in lines) + last)
+        sizes = tuple(onward.get(b"SIZE", ()))
+        carried = tuple(filter(onward.__contains__, CARRIED))
+        await self.push(_offer(config.limits.message_size, sizes, carried))
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:
         if self._transaction:
@@ -103,7 +98,8 @@ class Session(Carrier):
             raise failure
         else:
             next_hop = self._server.next_hop()
-            relay, reply = await self._server.relays.begin(next_hop, self.command, self._client)
+            opening = Opening(self.command, self._client, self._recipient_at_hand())
+            relay, reply = await self._server.relays.begin(next_hop, opening)
             if reply.positive:
                 self._transaction = Transaction(relay, sender)
             await self._pass_back(reply)
@@ -117,7 +113,7 @@ class Session(Carrier):
             await self.push(NEXT_HOP_FAILED)
         elif len(transaction.owed) >= MAX_RECIPIENTS:
             await self.push(b"452 4.5.3 Too many recipients")
-        elif honeypot and not self._server.config().actions.shadow:
+        elif honeypot and not (self._server.config().actions.shadow or transaction.relay.ahead):
             transaction.honeypots.append(address)
             transaction.owed.append(True)
             self._kept += len(address) + _ADDRESS_OVERHEAD
@@ -161,6 +157,13 @@ class Session(Carrier):
     async def smtp_QUIT(self, arg: str | None) -> None:
         self.hang_up(b"221 2.0.0 Bye")
 
+    def _recipient_at_hand(self) -> bytes | None:
+        """The RCPT that the client has pipelined behind MAIL, if the next hop is sure to get it."""
+        line = self._parser.peek()
+        if not line.startswith(b"RCPT ") or len(line) > MAX_COMMAND:
+            return None
+        return None if self._server.is_honeypot(parse_path(line)[0]) else line
+
     async def _hello(self, hostname: str | None, lmtp: bool = False) -> bool:
         if not hostname:
             await self.push(b"501 5.5.4 Say who you are")
@@ -177,3 +180,12 @@ class OutgoingSession(Session):
         if reply.positive and self._server.feedback:
             self._server.feedback.sent(message, envelope)
         return reply
+
+
+@lru_cache(maxsize=8)
+def _offer(limit: int, onward_sizes: tuple[bytes, ...], carried: tuple[bytes, ...]) -> bytes:
+    sizes = [int(size) for size in onward_sizes if size.isdigit()]
+    size = b"SIZE %d" % min(filter(None, [limit, *sizes]))
+    lines = (HOSTNAME.encode(), b"PIPELINING", size, *carried)
+    last = b"250 XFORWARD " + b" ".join(xforward.NAMES)
+    return b"".join(b"250-%s\r\n" % line for line in lines) + last

@@ -10,7 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-CRLF = b"\r\n"
+from .lines import CRLF, has_leading_dot, stuffed, unstuffed, with_crlf
+
 MAX_COMMAND = 8192  # RFC 5321 asks for 512, extensions add to that, and Postfix passes on 2048
 MAX_REPLY = 65536
 SLICE = 256 * 1024  # of a message that is encoded at one step
@@ -18,7 +19,6 @@ SLICE = 256 * 1024  # of a message that is encoded at one step
 PRINTABLE = bytes(byte if 32 <= byte < 127 else ord("?") for byte in range(256))
 
 _END_OF_DATA = b"\r\n.\r\n"
-_LEADING_DOT = re.compile(rb"\n\.")  # rare, and a pattern rules it out faster than `find`
 _ONE_LINE_REPLY = re.compile(rb"(([2-5]\d\d) [^\r\n]{0,512})\r\n")
 _REPLY_LINE = re.compile(rb"[2-5]\d\d(?:[ -]|\Z)")
 # A path in angle brackets, where a quoted string may hold anything, or a bare word.
@@ -106,6 +106,14 @@ class ClientParser:
         self._position = end + 1
         return self._buffer[start : min(end, cut)].removesuffix(b"\r").replace(b"\r", b" ")
 
+    def peek(self) -> bytes:
+        """The next command, if all of it is here, and leave it to come."""
+        position = self._position
+        if self._buffer.find(b"\n", position) < 0:
+            return b""
+        line, self._position = self.next_command(), position
+        return line or b""
+
     def begin_data(self, limit: int) -> None:
         # The line ending of DATA counts toward the end mark, and toward a first stuffed dot.
         self._buffer = CRLF + self._buffer[self._position :]
@@ -115,15 +123,17 @@ class ClientParser:
     def data_complete(self) -> bool:
         """Decode what has been fed, and say whether the message has ended."""
         buffer = self._buffer
-        dot = _LEADING_DOT.search(buffer)
-        end = buffer.find(_END_OF_DATA, max(dot.start() - 1, 0)) if dot else -1
+        # The final dot is a leading one too. Left out, it costs no search for others.
+        ends = buffer.endswith(_END_OF_DATA)
+        dot = has_leading_dot(buffer[:-3] if ends else buffer)
+        end = buffer.find(_END_OF_DATA) if dot else len(buffer) - len(_END_OF_DATA) if ends else -1
         if end >= 0:
             piece, self._buffer = buffer[: end + len(CRLF)], buffer[end + len(_END_OF_DATA) :]
         else:
             held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(_END_OF_DATA[:n]))
             piece, self._buffer = buffer[: len(buffer) - held], buffer[len(buffer) - held :]
         if piece and self._room >= 0:
-            piece = with_crlf(piece.replace(b"\r\n.", CRLF) if dot else piece)
+            piece = with_crlf(unstuffed(piece) if dot else piece)
             self._room -= len(piece)
             if self._room < 0:
                 self._message = None
@@ -136,14 +146,6 @@ class ClientParser:
         """The message that has ended, or None if it was over the limit or dropped."""
         message, self._message = self._message, None
         return message.getvalue() if message else None
-
-
-def with_crlf(text: bytes) -> bytes:
-    """Bare LF becomes CRLF and bare CR a space, as in Postfix."""
-    # Replacing single bytes runs at the speed of memchr, and most mail needs no change.
-    if text.replace(b"\r", b"").replace(b"\n", CRLF) == text:
-        return text
-    return text.replace(CRLF, b"\n").replace(b"\r", b" ").replace(b"\n", CRLF)
 
 
 def encode_data(*parts: bytes | memoryview) -> Iterator[bytes]:
@@ -161,7 +163,7 @@ def encode_data(*parts: bytes | memoryview) -> Iterator[bytes]:
             if line_begins and piece.startswith(b"."):
                 ready += b"."
             line_begins = piece.endswith(b"\n")
-            ready += piece.replace(b"\n.", b"\n..") if _LEADING_DOT.search(piece) else piece
+            ready += stuffed(piece)
     yield ready + (b".\r\n" if line_begins else _END_OF_DATA)
 
 

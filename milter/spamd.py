@@ -8,7 +8,8 @@ import asyncio
 import io
 import logging
 
-from .entrance import Entrance, Limit
+from .entrance import Entrance, Limit, aside
+from .headers import has_long_head
 from .link import Link
 from .spamd_protocol import (
     EX_NOPERM,
@@ -159,7 +160,8 @@ class Session(Link):
         if request.verb == "TELL":
             return (await self._learn(request),)
         actions = self._server.config().actions
-        return reply_to(request, await self._server.judge(*open_envelope(request)), actions)
+        verdict = await self._server.judge(*open_envelope(request))
+        return await aside(has_long_head(request.message), reply_to, request, verdict, actions)
 
     async def _learn(self, request: Request) -> bytes:
         feedback = self._server.feedback
