@@ -27,7 +27,7 @@ from pathlib import Path
 
 from filters.base import WORKERS, Message, Peer, Result, Summary, load_index
 from filters.bogofilter import Bogofilter
-from filters.proxy import MailsiftProxy
+from filters.ours import Mailsift
 from filters.report import report
 from filters.resources import enter_private_network, network_attempts, tree_cpu_seconds
 from filters.rspamd import Rspamd
@@ -35,7 +35,7 @@ from filters.spamassassin import SpamAssassin
 
 WARM_UP_MESSAGES = 100
 PEERS: dict[str, type[Peer]] = {
-    "mailsift": MailsiftProxy,
+    "mailsift": Mailsift,
     "rspamd": Rspamd,
     "spamassassin": SpamAssassin,
     "bogofilter": Bogofilter,
@@ -68,18 +68,23 @@ def timed_pass(
     }
 
 
-def measure(
-    peer: Peer, train: Sequence[Message], test: Sequence[Message], latency_sample: int | None
-) -> tuple[list[Result], Summary]:
+def timed_training(peer: Peer, train: Sequence[Message]) -> Summary:
     peer.prepare_training()
-    cpu, start = tree_cpu_seconds(), time.perf_counter()
+    daemons = peer.pids  # a filter without any trains in a command
+    cpu, start = tree_cpu_seconds(daemons), time.perf_counter()
     learned = peer.train(train) if train else {}
-    training = {
+    return {
         "wall_s": time.perf_counter() - start,
-        "cpu_s": tree_cpu_seconds() - cpu,
+        "cpu_s": tree_cpu_seconds(daemons) - cpu,
         "offered": Counter(m.label for m in train),
         "learned": learned,
     }
+
+
+def measure(
+    peer: Peer, train: Sequence[Message], test: Sequence[Message], latency_sample: int | None
+) -> tuple[list[Result], Summary]:
+    training = timed_training(peer, train)
     print(f"trained: {json.dumps(training)}", file=sys.stderr)
     peer.prepare_scanning()
     timed_pass(peer, (train or test)[:WARM_UP_MESSAGES], WORKERS)
@@ -130,14 +135,12 @@ def run(options: argparse.Namespace) -> None:
 
 
 def add_filter_options(command: argparse.ArgumentParser) -> None:
-    for name in ("--train", "--test"):
-        command.add_argument(name, type=Path, required=True)
     command.add_argument(
         "--mailsift",
         default=shutil.which("mailsift", path=Path(sys.executable).parent),
         help="its absolute path",
     )
-    command.add_argument("--rspamd-via", choices=("http", "milter"), default="http")
+    command.add_argument("--rspamd-via", choices=("http", "milter"), default="milter")
     command.add_argument(
         "--rspamd-learn",
         choices=("all", "stock"),
@@ -155,7 +158,8 @@ def main() -> None:
     command = commands.add_parser("run", help="train and measure one filter")
     command.set_defaults(action=run)
     command.add_argument("--peer", choices=PEERS, required=True)
-    command.add_argument("--out", type=Path, required=True)
+    for name in ("--train", "--test", "--out"):
+        command.add_argument(name, type=Path, required=True)
     add_filter_options(command)
     command.add_argument(
         "--latency-sample", type=int, metavar="N", help="messages in the one-client pass (all)"

@@ -138,3 +138,4 @@ class Peer(ABC):
             except subprocess.TimeoutExpired:
                 os.killpg(daemon.pid, signal.SIGKILL)
                 daemon.wait()
+        self.daemons.clear()

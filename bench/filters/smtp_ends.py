@@ -1,7 +1,6 @@
 """The MTA on both sides of an SMTP proxy. Both ends run in the benchmark's own process, whose
 CPU time is not charged to the filter."""
 
-import smtplib
 import socket
 import socketserver
 import threading
@@ -51,7 +50,14 @@ def on_the_wire(message: bytes) -> bytes:
     return text.replace(b"\n.", b"\n..")[1:].replace(b"\n", b"\r\n") + END
 
 
-def send(port: int, host: str, address: str, wire: bytes, pipelining: bool = False) -> str:
+def send(
+    port: int,
+    host: str,
+    address: str,
+    wire: bytes,
+    pipelining: bool = False,
+    hello: bytes = b"EHLO",
+) -> str:
     """One message on a new connection. Postfix pipelines to a content_filter, and not to an
     smtpd_proxy_filter. Returns the text of the reply to the message."""
     envelope = [
@@ -60,7 +66,7 @@ def send(port: int, host: str, address: str, wire: bytes, pipelining: bool = Fal
         b"RCPT TO:<user@example.test>\r\n",
         b"DATA\r\n",
     ]
-    batches = [[b"EHLO mx.example.test\r\n"], envelope, [wire, b"QUIT\r\n"]]
+    batches = [[hello + b" mx.example.test\r\n"], envelope, [wire, b"QUIT\r\n"]]
     if not pipelining:
         batches = [[step] for batch in batches for step in batch]
     with (
@@ -78,18 +84,3 @@ def send(port: int, host: str, address: str, wire: bytes, pipelining: bool = Fal
                     raise RuntimeError(f"the proxy answered {step[:20]!r} with {reply!r}")
                 replies.append(reply)
     return replies[-2][4:].decode().strip()
-
-
-def send_many(port: int, wire: bytes, count: int) -> None:
-    """Messages as a busy content_filter sends them: one connection, with pipelining."""
-    envelope = (
-        b"XFORWARD ADDR=192.0.2.1\r\nMAIL FROM:<a@example.net>\r\nRCPT TO:<b@example.test>\r\n"
-    )
-    with smtplib.SMTP(LOOPBACK, port, "mx.example.test", TIMEOUT_S) as client:
-        client.ehlo()
-        for _ in range(count):
-            client.send(envelope + b"DATA\r\n")
-            codes = [client.getreply()[0] for _ in range(4)]
-            client.send(wire)
-            if [*codes, client.getreply()[0]] != [250, 250, 250, 354, 250]:
-                raise RuntimeError("the proxy refused a message")
