@@ -13,6 +13,7 @@ from functools import cache
 from time import monotonic
 from typing import Any, cast
 
+import aiosmtpd.smtp
 from aiosmtpd.smtp import SMTP, Session
 
 from .budget import SMALL_BYTES
@@ -24,6 +25,8 @@ from .smtp import MAX_COMMAND, ClientParser
 log = logging.getLogger(__name__)
 # aiosmtpd logs every command at INFO, and a client's typing errors as warnings.
 logging.getLogger("mail.log").setLevel(logging.ERROR)
+# It would still search each command twice for a password to hide from those lines.
+aiosmtpd.smtp.sanitized_log = lambda *args, **kwargs: None
 
 IDLE_SECONDS = 300.0  # RFC 5321, section 4.5.3.2.7
 QUIT_SECONDS = 0.25  # at shutdown, time for a client that has its answer to say QUIT

@@ -99,7 +99,7 @@ class Mail:
 class Dialogue:
     """`limit` returns the size of the largest message to keep."""
 
-    may_remove_recipients = in_message = over = False
+    leading_space = may_remove_recipients = in_message = over = _answers_fields = False
     _flags: int | None = None
     _address: str | None = None
     _name: str | None = None
@@ -114,10 +114,6 @@ class Dialogue:
     def negotiated(self) -> bool:
         return self._flags is not None
 
-    @property
-    def leading_space(self) -> bool:
-        return bool((self._flags or 0) & LEADING_SPACE)
-
     def envelope(self, mail: Mail) -> Envelope:
         client = self._address, self._name, self._helo
         return Envelope(mail.sender, tuple(mail.recipients), *client, mail.queue_id, recorded=False)
@@ -126,18 +122,20 @@ class Dialogue:
         """Take packets up to the end of a message: the replies, and the message if it has ended."""
         replies: list[bytes] = []
         for command, data in packets:
+            if command == b"L" and self._flags is not None:  # most packets are, so it is in line
+                mail = self.mail
+                mail.size += (size := len(data)) + 1
+                mail.header_memory += size + _FIELD_OVERHEAD
+                if mail.header_memory <= MAX_HEADER_MEMORY and not mail.dropped:
+                    name, _, value = data.removesuffix(b"\0").partition(b"\0")
+                    mail.fields.append((name, value if self.leading_space else b" " + value))
+                if self._answers_fields:
+                    replies.append(CONTINUE)
+                continue
             flags = self._flags
             if flags is None and command != b"O":
                 raise ProtocolError("the client did not begin by negotiating")
             match command:
-                case b"L":  # in line, since most packets are fields
-                    mail = self.mail
-                    mail.size += len(data) + 1
-                    mail.header_memory += len(data) + _FIELD_OVERHEAD
-                    if mail.header_memory <= MAX_HEADER_MEMORY and not mail.dropped:
-                        name, _, value = data.removesuffix(b"\0").partition(b"\0")
-                        spaced = flags and flags & LEADING_SPACE
-                        mail.fields.append((name, value if spaced else b" " + value))
                 case b"D":
                     if data != self._macros or data[:1] == b"M":  # Postfix repeats them by field
                         self._read_macros(data)
@@ -186,6 +184,8 @@ class Dialogue:
 
     def _negotiate(self, data: bytes) -> bytes:
         reply, self._flags, self.may_remove_recipients = negotiate(data[: _OPTIONS.size])
+        self.leading_space = bool(self._flags & LEADING_SPACE)
+        self._answers_fields = not self._flags & NO_REPLY[b"L"]
         return reply
 
     def _connect(self, data: bytes) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 CRLF = b"\r\n"
+END_OF_DATA = b"\r\n.\r\n"
 BULK = 16 * 1024  # bytes from which numpy repays the cost of calling it
 
 _CR, _LF, _DOT = b"\r\n."
@@ -21,6 +22,15 @@ def has_leading_dot(text: bytes) -> bool:
     if len(text) < BULK:
         return _LEADING_DOT.search(text) is not None
     return bool(_leading_dots(np.frombuffer(text, np.uint8)).any())
+
+
+def find_end(text: bytes) -> int:
+    """Where CRLF.CRLF first begins, or -1."""
+    if len(text) >= BULK:
+        codes = np.frombuffer(text, np.uint8)
+        if not (_leading_dots(codes)[:-1] & (codes[1:] == _CR)).any():
+            return -1
+    return text.find(END_OF_DATA)
 
 
 def with_crlf(text: bytes) -> bytes:

@@ -45,7 +45,7 @@ class Decoder:
             data = bytes(self._pending)
         packets = []
         at, size, unpack = 0, len(data), _START.unpack_from
-        while size - at >= 5:
+        while at + 5 <= size:
             length, command = unpack(data, at)
             end = at + 4 + length
             if end > size or not 0 < length <= MAX_PACKET:

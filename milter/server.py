@@ -10,14 +10,14 @@ them alone is discarded.
 import asyncio
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from operator import length_hint
 
 from ..mail.values import Verdict
 from .actions import NOT_KEPT_REPLY, rejects
 from .dialogue import CONTINUE, MAX_RECIPIENTS, Dialogue, Mail, negotiate
 from .edits import DISCARD, answer, refusal, removals
-from .entrance import Entrance
+from .entrance import Entrance, aside
 from .link import Link
 from .packets import Decoder, Packet, ProtocolError, encode
 
@@ -31,6 +31,7 @@ NO_MEMORY = b"451 4.3.1 mailsift is at its limits.buffered_bytes, try again late
 TURN_AWAY_SECONDS = 10.0  # for an MTA over the limit on connections to ask its first question
 TEMPFAIL, ACCEPT = encode(b"t"), encode(b"a")
 
+_MANY_FIELDS = 10_000
 _MAX_OPENING = 4096  # bytes of a packet on such a connection
 _USUAL_PACKET = 128 * 1024  # no larger one is read on after `shed`
 _PACKET_OVERHEAD = 100  # bytes that Python needs to hold a packet, beside its data
@@ -78,7 +79,9 @@ class Session(Link):
         except ProtocolError as error:
             self._give_up(error)
             return
-        self._packets, self._last_read = iter([*self._packets, *packets]), len(data)
+        if length_hint(self._packets):
+            packets[:0] = self._packets
+        self._packets, self._last_read = iter(packets), len(data)
         if self.busy or self._clogged:
             self._server.budget.hold(self, self.held + len(data) + _PACKET_OVERHEAD * len(packets))
             self._pause()
@@ -196,6 +199,10 @@ class Session(Link):
         self._write(await self._answer(mail))
         self._server.budget.served(self)
 
+    def _edits(self, mail: Mail, verdict: Verdict) -> Awaitable[bytes]:
+        slow, actions = len(mail.fields) > _MANY_FIELDS, self._server.config().actions
+        return aside(slow, answer, mail.fields, verdict, actions, self._dialogue.leading_space)
+
     async def _answer(self, mail: Mail) -> bytes:
         server, config = self._server, self._server.config()
         envelope = self._dialogue.envelope(mail)
@@ -213,13 +220,13 @@ class Session(Link):
             verdict = Verdict.failed("size", own_id=config.authentication.own_id)
             if server.tally:
                 server.tally.unscanned(envelope, verdict, mail.size)
-            return answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
+            return await self._edits(mail, verdict)
         raw = mail.raw()
         real, trapped = server.part_recipients(mail.recipients)
         if trapped:
             envelope = envelope._replace(recipients=real or trapped)
         verdict = await server.judge(raw, envelope)
-        edits = answer(mail.fields, verdict, config.actions, self._dialogue.leading_space)
+        edits = await self._edits(mail, verdict)
         if not trapped:
             return edits
         kept = await server.trap(raw, envelope._replace(recipients=trapped), verdict)

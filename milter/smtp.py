@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .lines import CRLF, has_leading_dot, stuffed, unstuffed, with_crlf
+from .lines import CRLF, END_OF_DATA, find_end, has_leading_dot, stuffed, unstuffed, with_crlf
 
 MAX_COMMAND = 8192  # RFC 5321 asks for 512, extensions add to that, and Postfix passes on 2048
 MAX_REPLY = 65536
@@ -18,7 +18,6 @@ SLICE = 256 * 1024  # of a message that is encoded at one step
 # For `translate`: other bytes become question marks.
 PRINTABLE = bytes(byte if 32 <= byte < 127 else ord("?") for byte in range(256))
 
-_END_OF_DATA = b"\r\n.\r\n"
 _ONE_LINE_REPLY = re.compile(rb"(([2-5]\d\d) [^\r\n]{0,512})\r\n")
 _REPLY_LINE = re.compile(rb"[2-5]\d\d(?:[ -]|\Z)")
 # A path in angle brackets, where a quoted string may hold anything, or a bare word.
@@ -124,13 +123,13 @@ class ClientParser:
         """Decode what has been fed, and say whether the message has ended."""
         buffer = self._buffer
         # The final dot is a leading one too. Left out, it costs no search for others.
-        ends = buffer.endswith(_END_OF_DATA)
+        ends = buffer.endswith(END_OF_DATA)
         dot = has_leading_dot(buffer[:-3] if ends else buffer)
-        end = buffer.find(_END_OF_DATA) if dot else len(buffer) - len(_END_OF_DATA) if ends else -1
+        end = find_end(buffer) if dot else len(buffer) - len(END_OF_DATA) if ends else -1
         if end >= 0:
-            piece, self._buffer = buffer[: end + len(CRLF)], buffer[end + len(_END_OF_DATA) :]
+            piece, self._buffer = buffer[: end + len(CRLF)], buffer[end + len(END_OF_DATA) :]
         else:
-            held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(_END_OF_DATA[:n]))
+            held = next(n for n in (4, 3, 2, 1, 0) if buffer.endswith(END_OF_DATA[:n]))
             piece, self._buffer = buffer[: len(buffer) - held], buffer[len(buffer) - held :]
         if piece and self._room >= 0:
             piece = with_crlf(unstuffed(piece) if dot else piece)
@@ -164,7 +163,7 @@ def encode_data(*parts: bytes | memoryview) -> Iterator[bytes]:
                 ready += b"."
             line_begins = piece.endswith(b"\n")
             ready += stuffed(piece)
-    yield ready + (b".\r\n" if line_begins else _END_OF_DATA)
+    yield ready + (b".\r\n" if line_begins else END_OF_DATA)
 
 
 def parse_path(command: bytes) -> tuple[str, int]:

@@ -11,7 +11,7 @@ from mailsift.milter import lines, smtp
 @seeded
 @given(texts, st.sampled_from([1, 1000]))
 def test_large_slices_are_treated_as_small_ones(text, dense):
-    codecs = lines.has_leading_dot, lines.with_crlf, lines.stuffed, lines.unstuffed
+    codecs = lines.has_leading_dot, lines.find_end, lines.with_crlf, lines.stuffed, lines.unstuffed
     plain = [codec(text) for codec in codecs]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "BULK", 2)
