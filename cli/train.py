@@ -1,6 +1,9 @@
 """`mailsift train`: fit a model to labelled mail and write it."""
 
+import contextlib
+import gc
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -32,11 +35,12 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     check_writable(config.model_path)
     with progress() as show:
         show("Starting")
-        from ..model.file import STARTER_PATH, dump_model, load_model
-        from ..model.metrics import measure
-        from ..model.threshold import choose_threshold, error_costs
-        from ..model.training import train as fit
-        from ..store.samples import Sampler
+        with _without_collection():
+            from ..model.file import STARTER_PATH, dump_model, load_model
+            from ..model.metrics import measure
+            from ..model.threshold import choose_threshold, error_costs
+            from ..model.training import train as fit
+            from ..store.samples import Sampler
 
         base = None if from_scratch else load_model(STARTER_PATH)
         examples = mail.examples(show)
@@ -55,6 +59,17 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
     click.echo(_describe(metrics, threshold))
     click.echo(f"Wrote {printable(str(config.model_path))}")
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """scikit-learn loads many objects that are never garbage, and searching them is slow."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def put_in_force(

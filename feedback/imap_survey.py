@@ -13,7 +13,7 @@ from ..mail.values import Example
 from ..store.imap_state import Cursor, Record, State
 from .imap_mailbox import INBOX, Letter, Mailbox, Role
 
-MOST_OF_A_CLASS = 1500  # the newest are trained on; a fit takes some 60 KB for each
+MOST_OF_A_CLASS = 2000  # the newest are trained on; more would take the fit past 500 MB
 
 
 class Survey(NamedTuple):

@@ -5,7 +5,7 @@ on which process runs it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ..features.groups import BOUNDS, GROUPS, INDEX, Slots
 from .scorer import Floats, Weights, group_scales
 
-Counts = NDArray[np.int32]
+Counts = NDArray[np.signedinteger[Any]]
 
 _FINGERPRINT = 6  # pairs of words that two messages share if they are near-duplicates
 
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
 
     def count_into(self, frequencies: Counts) -> None:
         """Add to each slot the number of messages that hold it."""
-        np.add.at(frequencies, self.slots, np.int32(1))
+        np.add.at(frequencies, self.slots, frequencies.dtype.type(1))
 
     def holding(self, signals: Sequence[int]) -> NDArray[np.bool_]:
         """A row for each message, which says whether it holds each of these signals' slots."""

@@ -19,6 +19,8 @@ from .vectors import Shelf, Vectors, chunks
 
 Note = Callable[[Example, Sample], None]
 
+_FEW = 30_000  # messages whose counts fit in 16 bits, which saves a small fit 17 MB a tally
+
 
 class Extracted(NamedTuple):
     """A run of messages, without the test messages among them."""
@@ -113,7 +115,7 @@ class Corpus:
 
     def frequencies(self, rows: Rows) -> Counts:
         """In how many of these messages each feature stands."""
-        counts = np.zeros(SIZE, np.int32)
+        counts: Counts = np.zeros(SIZE, np.int16 if len(self) < _FEW else np.int32)
         for batch in self.vectors.part(rows).batches():
             batch.count_into(counts)
         return counts

@@ -26,9 +26,10 @@ from .vectors import Vectors
 SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
 
 # Most mail lies far from the boundary and has no say in a support vector machine. A large corpus
-# is therefore fitted in batches, each with the messages that mattered in the fit before.
-_BATCH = 1500
-_MOST_KEPT = 8000
+# is therefore fitted in rounds, each with the messages that mattered in the fit before.
+_FIRST_ROUND = 1500  # messages
+_LEAST_KEPT = 50  # messages of a class
+_MOST_KEPT = 14_000_000  # features of a class, or some 8,000 messages; it bounds the memory
 _MATTERS = 1.15  # margin
 
 
@@ -103,8 +104,8 @@ class Learner:
         return self._search(np.setdiff1d(fit.rows, left_out, assume_unique=True), scaling)[0]
 
     def _search(self, rows: Rows, scaling: Weights) -> tuple[Line, Rows]:
-        count = -(-len(rows) // _BATCH)
-        # Dealt out class by class, so that the first batch holds both.
+        count = -(-len(rows) // _FIRST_ROUND)
+        # Dealt out class by class, so that the first round holds both.
         dealt = rows[np.argsort(self.corpus.spam[rows], kind="stable")]
         first = np.union1d(dealt[::count], dealt[-1:])
         line, kept = self.solve(first, scaling), first
@@ -113,8 +114,8 @@ class Learner:
         step = max(1, count // 6)
         sweeps = [np.concatenate([dealt[n::count] for n in range(s, min(s + step, count))])
                   for s in range(1, count, step)]  # fmt: skip
-        for batch in (*sweeps, rows):
-            kept = self._closest(line, np.union1d(kept, batch))
+        for sweep in (*sweeps, rows):
+            kept = self._closest(line, np.union1d(kept, sweep))
             line = self.solve(kept, scaling)
         return line, kept
 
@@ -126,8 +127,9 @@ class Learner:
         matters = _MATTERS if self.kind == "svm" else np.inf
         chosen = []
         for members in (self.corpus.spam[rows], ~self.corpus.spam[rows]):
-            count = np.clip((slack[members] < matters).sum(), 50, _MOST_KEPT)
-            chosen.append(rows[members][np.argsort(slack[members])[:count]])
+            ranked = rows[members][np.argsort(slack[members])]
+            room = (self.corpus.vectors.part(ranked).sizes().cumsum() <= _MOST_KEPT).sum()
+            chosen.append(ranked[: max(_LEAST_KEPT, min(room, (slack[members] < matters).sum()))])
         return np.sort(np.concatenate(chosen))
 
     def scaling(self, tally: Tally) -> Weights:

@@ -52,10 +52,10 @@ def test_the_dearer_side_of_a_contested_message_wins():
     assert score(Decision(miss_cost={})) < 0 < 5 < score(Decision(miss_cost={"adult": 200}))
 
 
-def test_fitting_in_batches_gives_nearly_the_same_model(monkeypatch):
+def test_fitting_in_rounds_gives_nearly_the_same_model(monkeypatch):
     mail = examples(300, clear=0.15)
     whole = train(mail, Config())
-    monkeypatch.setattr(linear, "_BATCH", 40)
+    monkeypatch.setattr(linear, "_FIRST_ROUND", 40)
     assert np.corrcoef(train(mail, Config()).weights, whole.weights)[0, 1] > 0.97
 
 
@@ -105,3 +105,11 @@ def test_evaluate_online(tmp_path):
     result = mailsift("evaluate", "--online", "--from-scratch", "--json", "--index", index)
     assert json.loads(result.stdout)["auc"] > 0.97
     assert "--online" in refusal(mailsift("evaluate", "--from-scratch", "--index", index))
+
+
+def test_online_from_scratch_has_the_features_of_the_settings(tmp_path):
+    index = write_corpus(tmp_path, range(30))
+    off = ("body", "routing", "misspelling", "punctuation", "html", "links", "attachments")
+    (config := tmp_path / "blind.toml").write_text("".join(f"features.{n} = false\n" for n in off))
+    command = "evaluate", "--online", "--from-scratch", "--json", "--config", config
+    assert json.loads(mailsift(*command, "--index", index).stdout)["auc"] < 0.8
