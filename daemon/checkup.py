@@ -9,6 +9,7 @@ import logging
 import os
 import pwd
 import shlex
+import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ from .listeners import ENTRANCES
 
 SERVICE_USER = "mailsift"
 PATIENCE = 5.0  # seconds for a server's reply, on top of the time that a scan may take
+KEEP_SIZE = "Keep Postfix's message_size_limit above 0 and at most limits.message_size."
 SEE_LOG = "See the log: journalctl -u mailsift"
 
 
@@ -51,8 +53,14 @@ def examine(
     yield Finding("config", "ok", str(path or "no file, so the defaults"))
     yield _model(config, model_file)
     yield from _permissions(config, path, account)
-    if "proxy" in config.listeners:
-        yield _next_hop(config)
+    own_relay = config.outgoing.relay if config.outgoing else None
+    if "proxy" in config.listeners or (config.outgoing and not own_relay):
+        lmtp = config.proxy.relay_protocol == "lmtp"
+        yield _next_hop(config, "proxy", config.proxy.relay, lmtp)
+    if own_relay:
+        yield _next_hop(config, "outgoing", own_relay, lmtp=False)
+    if size := _postfix_size(config):
+        yield size
     if config.dns.enabled:
         yield from asyncio.run(_dns(config.dns))
     else:
@@ -145,27 +153,47 @@ def _cause(error: OSError) -> str:
     return error.strerror or str(error)
 
 
-def _next_hop(config: Config) -> Finding:
-    relay, limit = config.proxy.relay, config.limits.message_size
-    lmtp = config.proxy.relay_protocol == "lmtp"
+def _postfix_size(config: Config) -> Finding | None:
+    """Nothing if Postfix is not on this host. An LMTP next hop and a milter cannot tell."""
+    # A user's PATH may lack the folder.
+    postconf = shutil.which("postconf") or shutil.which("postconf", path="/usr/sbin")
+    if not postconf or not config.listeners.keys() & {"proxy", "milter", "outgoing"}:
+        return None
+    try:
+        command = [postconf, "-xh", "message_size_limit"]
+        allowed = int(subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout)
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return Finding("postfix", "skipped", "postconf does not tell message_size_limit")
+    relayed = config.listeners.keys() & {"proxy", "outgoing"}
+    return _size("postfix", "Postfix", allowed, config, "bounce" if relayed else "pass unscanned")
+
+
+def _size(check: str, server: str, allowed: int, config: Config, fate: str) -> Finding:
+    """`allowed` is 0 for a server without a limit."""
+    limit = config.limits.message_size
+    if 0 < allowed <= limit:
+        return Finding(check, "ok", f"{server} takes up to {allowed} bytes")
+    takes = f"{allowed} bytes" if allowed else "any size"
+    detail = f"{server} takes {takes}, but mail over limits.message_size ({limit}) would {fate}"
+    return Finding(check, "failed", detail, KEEP_SIZE)
+
+
+def _next_hop(config: Config, table: str, relay: str, lmtp: bool) -> Finding:
     try:
         with probes.mail_session(relay, min(config.proxy.timeout, 2 * PATIENCE), lmtp) as client:
             size = client.esmtp_features.get("size")
     except OSError as error:
         remedy = (
             f"Add its listener (see `mailsift setup {'dovecot' if lmtp else 'postfix'}`) and "
-            "reload it, or correct proxy.relay and proxy.relay_protocol."
+            f"reload it, or correct {table}.relay"
+            + (" and proxy.relay_protocol." if table == "proxy" else ".")
         )
         return Finding("next hop", "failed", f"{relay}: {_cause(error)}", remedy)
-    remedy = "Keep Postfix's message_size_limit above 0 and at most limits.message_size."
     if size is None:
-        return Finding("next hop", "warning", f"{relay} answers, but names no size limit", remedy)
+        detail = f"{relay} answers, but names no size limit"
+        return Finding("next hop", "warning", detail, KEEP_SIZE)
     allowed = int(size) if size.isdecimal() else 0  # RFC 1870, 4: 0 or nothing means no limit
-    if not 0 < allowed <= limit:
-        takes = f"{allowed} bytes" if allowed else "any size"
-        detail = f"{relay} takes {takes}, but mail over limits.message_size ({limit}) would bounce"
-        return Finding("next hop", "failed", detail, remedy)
-    return Finding("next hop", "ok", f"{relay} takes up to {allowed} bytes")
+    return _size("next hop", relay, allowed, config, "bounce")
 
 
 class _TestedList(DnsList):

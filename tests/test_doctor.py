@@ -112,6 +112,18 @@ def test_the_next_hop_may_not_take_more_than_we_do(config, offer, status):
     assert ("would bounce" in found) == (status == "failed")
 
 
+@pytest.mark.parametrize(("size", "status"), [(2048, "ok"), (2049, "failed"), (0, "failed")])
+def test_postfix_may_not_take_more_than_we_do(config, monkeypatch, size, status):
+    needs.program("postconf")
+    (config.parent / "main.cf").write_text(f"message_size_limit = {size}\n")
+    os.utime(config.parent / "main.cf", (0, 0))  # postconf waits for a new file to settle
+    monkeypatch.setenv("MAIL_CONFIG", str(config.parent))
+    config.write_text(f"{NO_DNS}limits.message_size = 2048\n{IDLE}")
+    found = doctor(config)["postfix"]
+    assert found.startswith(status)
+    assert ("would pass unscanned" in found) == (status == "failed")
+
+
 def test_lists_are_tested_and_their_keys_stay_hidden(config):
     key = "abcdefghijklmnopqrstuvwxyz"
     with Stub(["2.0.0.127.good.test A 127.0.0.2"]) as stub:
