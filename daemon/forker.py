@@ -2,6 +2,7 @@
 
 The supervisor has threads and a running event loop, and neither survives a fork. So this process
 is split off before they exist, and does nothing else. Workers share its imported code.
+It leaves its log lines to the supervisor, since a stalled log would keep it from forking.
 """
 
 import contextlib
@@ -44,6 +45,14 @@ class Forker:
         ours.setblocking(False)
         return ours
 
+    def hear(self) -> bool:
+        """Log what it has to say, once `requests` is readable. False if it has ended."""
+        with contextlib.suppress(ConnectionError):
+            if text := self.requests.recv(1024):
+                log.error("%s", text.decode())
+                return True
+        return False
+
     def close(self) -> None:
         """Wait until it and all the workers have ended."""
         self.requests.close()
@@ -76,24 +85,34 @@ def _fork_on_request(requests: socket.socket, work: Work, sockets: list[socket.s
     # These may be sent to the whole group, and are the supervisor's to act on.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    signal.signal(signal.SIGCHLD, lambda *_: _reap(os.WNOHANG))
+    signal.signal(signal.SIGCHLD, lambda *_: _reap(requests, os.WNOHANG))
     while True:
-        slot, descriptors, _, _ = socket.recv_fds(requests, 32, 1)
+        try:
+            slot, descriptors, _, _ = socket.recv_fds(requests, 32, 1)
+        except ConnectionError:  # the supervisor has left with a complaint unread
+            break
         if not descriptors:
             break
         with socket.socket(fileno=descriptors[0]) as channel:
             try:
                 _fork(partial(as_worker, int(slot), channel))
             except OSError as error:
-                log.error("cannot start a worker: %s", error.strerror)
+                _complain(requests, f"cannot start a worker: {error.strerror}")
     for sock in sockets:
         sock.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    _reap(0)
+    _reap(requests, 0)
 
 
-def _reap(options: int) -> None:
+def _complain(requests: socket.socket, text: str) -> None:
+    try:
+        requests.send(text.encode(), socket.MSG_DONTWAIT)
+    except OSError:  # the supervisor is stopping, or gone
+        log.error("%s", text)
+
+
+def _reap(requests: socket.socket, options: int) -> None:
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, options))[0]:
             if (code := os.waitstatus_to_exitcode(ended[1])) < 0:
-                log.error("worker %d died: %s", ended[0], signal.strsignal(-code))
+                _complain(requests, f"worker {ended[0]} died: {signal.strsignal(-code)}")

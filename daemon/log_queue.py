@@ -1,4 +1,4 @@
-"""A worker's log on its way out. Mail never waits for a slow disk or a reader that has stalled.
+"""A process's log on its way out. Mail never waits for a slow disk or a reader that has stalled.
 
 A thread formats and writes the lines in batches, which also takes a tenth of the time that
 `logging` needs for each on its own.
@@ -14,7 +14,7 @@ from .logs import Scanned, log_line, verdict_line
 
 BATCH_SECONDS = 0.1
 MOST_WAITING = 5000  # lines; further ones are counted and dropped
-LAST_WAIT = 2.0  # seconds that a stalled log may delay the end of a worker
+LAST_WAIT = 2.0  # seconds that a stalled log may delay the end of a process
 
 
 class LogQueue(logging.Handler):
@@ -46,6 +46,8 @@ class LogQueue(logging.Handler):
         self._ending.set()
         self._due.set()
         self._thread.join(LAST_WAIT)
+        if (root := logging.getLogger()).handlers == [self]:
+            root.handlers = [self._target]  # for last words, such as the cause of a crash
         super().close()
 
     def _keep_writing(self) -> None:

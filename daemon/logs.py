@@ -1,5 +1,6 @@
 """The daemon's log: one line per event, whatever text the mail brought."""
 
+import contextlib
 import json
 import logging
 import logging.handlers
@@ -29,11 +30,28 @@ class _OneLine(logging.Formatter):
         return log_line(record.created, record.levelno, super().format(record))
 
 
+class _LogFile(logging.handlers.WatchedFileHandler):
+    _quiet_until = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            super().emit(record)
+        except OSError:  # in opening it anew
+            self.handleError(record)
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        """One line a minute, where `logging` would print a traceback for each write."""
+        if time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 60
+            with contextlib.suppress(OSError):
+                print(f"cannot write {self.baseFilename}: {sys.exception()}", file=sys.stderr)
+
+
 def start_logging(file: Path | None) -> None:
     """Log to standard error, or to a file, which is opened anew after logrotate moved it."""
     handler: logging.Handler = logging.StreamHandler()
     if file is not None:
-        handler = logging.handlers.WatchedFileHandler(file, encoding="utf-8")
+        handler = _LogFile(file, encoding="utf-8")
     handler.setFormatter(_OneLine())
     _OneLine.to_journal = file is None and _stderr_is_the_journal()
     # No line shows these, and finding them costs more than the rest of a record.

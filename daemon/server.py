@@ -18,6 +18,7 @@ from .detach import claim_pid_file, detached, write_pid
 from .forker import Forker
 from .listeners import Listener, open_listeners
 from .live import Live
+from .log_queue import LogQueue
 from .logs import set_format, start_logging
 from .supervisor import Supervisor
 from .worker import work
@@ -54,6 +55,7 @@ def run(
         _warm_up(live)
         counts = Counts(live.config().workers or len(os.sched_getaffinity(0)))
         forker = stack.enter_context(contextlib.closing(_start_forker(listeners, counts, pids)))
+        stack.enter_context(contextlib.closing(LogQueue()))  # its thread, only after the fork
         asyncio.run(Supervisor(live, listeners, forker, counts).serve(ready))
 
 

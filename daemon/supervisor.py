@@ -58,7 +58,7 @@ class Supervisor:
             loop.add_signal_handler(signal.SIGHUP, watcher.force)
             for number in (signal.SIGTERM, signal.SIGINT):
                 loop.add_signal_handler(number, self._stopping.set)
-            loop.add_reader(self._forker.requests.fileno(), self._on_forker_end)
+            loop.add_reader(self._forker.requests.fileno(), self._on_forker)
             try:
                 await self._pool.start(self._live.pipeline)
                 log.info("started: %s; workers: %d", self._live.describe(), self._pool.size)
@@ -127,10 +127,11 @@ class Supervisor:
     def _sockets_of(self, name: str) -> list[socket.socket]:
         return [listener.sock for listener in self._listeners if listener.name == name]
 
-    def _on_forker_end(self) -> None:
-        """No worker could be replaced from now on, so stop, and let systemd start us anew."""
-        self._forker_died = True
-        self._stopping.set()
+    def _on_forker(self) -> None:
+        # Without it no worker could be replaced, so stop, and let systemd start us anew.
+        if not self._forker.hear():
+            self._forker_died = True
+            self._stopping.set()
 
     async def _keep_reloading(self, watcher: Watcher) -> None:
         while True:
