@@ -1,0 +1,205 @@
+"""The mail server's side of each entrance. Like one, it tries again until it has an answer.
+
+By milter and spamd the message never leaves the mail server, so these clients deliver it too.
+"""
+
+import asyncio
+import random
+import re
+import struct
+from collections import Counter
+from itertools import pairwise
+
+NO_ANSWER = b"400 no answer"
+PATIENCE = 150.0  # seconds for one try: more than a frozen worker is left alive
+
+
+class Line:
+    """One connection. `send` fills in the replies that it gets, by recipient."""
+
+    def __init__(self, post, entrance, reader, writer):
+        self.post, self.entrance, self.reader, self.writer = post, entrance, reader, writer
+        self.fresh = True
+
+    async def pour(self, data):
+        """Write the message, unless this client is the one to trickle or vanish."""
+        post, dice = self.post, self.post.dice
+        if post.take("vanishes", self.entrance):
+            end = dice.choice([dice.randrange(len(data)), len(data) - 2, len(data)])
+            self.writer.write(data[:end])
+            raise EOFError
+        if post.take("trickles", self.entrance):
+            last = range(len(data) - 6, len(data) + 1)  # the end of data, byte by byte
+            cuts = [0, *sorted(dice.sample(range(last[0]), 12)), *last]
+            for start, end in pairwise(cuts):
+                await asyncio.sleep(post.trickle / len(cuts))
+                self.writer.write(data[start:end])
+        else:
+            self.writer.write(data)
+
+
+class Smtp(Line):
+    async def reply(self):
+        while (line := await self.reader.readuntil(b"\r\n"))[3:4] == b"-":
+            pass
+        return line
+
+    async def send(self, letter, replies):
+        lmtp, recipients = self.entrance == "lmtp", list(replies)
+
+        def refused(reply):
+            if reply[:1] not in b"23":
+                replies.update(dict.fromkeys(recipients, reply))
+                return True
+            return False
+
+        if self.fresh:
+            if refused(await self.reply()):
+                return
+            self.writer.write(b"LHLO mx\r\n" if lmtp else b"EHLO mx\r\n")
+            if refused(await self.reply()):
+                return
+        commands = [
+            f"XFORWARD ADDR={letter.client} NAME={letter.host} HELO={letter.host}",
+            f"MAIL FROM:<{letter.sender}> BODY=8BITMIME",
+            *(f"RCPT TO:<{each}>" for each in recipients),
+            "DATA\r\n",
+        ]
+        self.writer.write("\r\n".join(commands).encode())
+        if refused(await self.reply()) or refused(await self.reply()):
+            return
+        for each in list(recipients):
+            if not (reply := await self.reply()).startswith(b"2"):
+                replies[each] = reply
+                recipients.remove(each)
+        if refused(await self.reply()):
+            return
+        await self.pour(letter.text().replace(b"\r\n.", b"\r\n..") + b".\r\n")
+        for group in [[each] for each in recipients] if lmtp else [recipients]:
+            replies.update(dict.fromkeys(group, await self.reply()))
+
+
+class Milter(Line):
+    @staticmethod
+    def packet(command, data=b""):
+        return struct.pack("!I", len(data) + 1) + command + data
+
+    async def reply(self):
+        data = await self.reader.readexactly(int.from_bytes(await self.reader.readexactly(4)))
+        return data[:1], data[1:]
+
+    async def send(self, letter, replies):
+        if self.fresh:  # with every option, it answers nothing but the end of a message
+            self.writer.write(self.packet(b"O", struct.pack("!III", 6, 0x1FF, 0x1FFFFF)))
+            await self.reply()
+        fields = [field[:-2].replace(b"\r\n", b"\n").split(b":", 1) for field in letter.fields]
+        body, recipients = letter.text().partition(b"\r\n\r\n")[2], list(replies)
+        steps = [
+            (b"C", f"{letter.host}\x004\0\x19{letter.client}\0".encode()),
+            (b"H", f"{letter.host}\0".encode()),
+            (b"M", f"<{letter.sender}>\0".encode()),
+            *((b"R", f"<{each}>\0".encode()) for each in recipients),
+            *((b"L", b"%s\0%s\0" % (name, value)) for name, value in fields),
+            (b"N",),
+            *((b"B", body[at : at + 65535]) for at in range(0, len(body), 65535)),
+            (b"E",),
+        ]
+        await self.pour(b"".join(self.packet(*step) for step in steps))
+        while True:
+            command, data = await self.reply()
+            if command == b"-":
+                recipients.remove(data.strip(b"<>\0").decode())
+            elif command in b"im":
+                _edit(fields, command, int.from_bytes(data[:4]), *data[4:].split(b"\0")[:2])
+            else:
+                break
+        if command == b"c":
+            head = b"".join(b"%s:%s\n" % (name, value) for name, value in fields) + b"\n"
+            self.post.ledger.arrived(head.replace(b"\n", b"\r\n") + body, letter.sender, recipients)
+        reply = {b"c": b"250", b"d": b"250", b"y": data, b"t": b"451"}.get(command, b"550")
+        replies.update(dict.fromkeys(replies, reply))
+
+
+def _edit(fields, command, index, name, value):
+    if command == b"i":
+        fields.insert(index, (name, value))
+    else:
+        at = [at for at, field in enumerate(fields) if field[0].lower() == name.lower()][index - 1]
+        fields[at : at + 1] = [(name, value)] if value else []
+
+
+class Spamd(Line):
+    async def send(self, letter, replies):
+        text = letter.text()
+        await self.pour(b"PROCESS SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(text), text))
+        if b" 0 EX_OK" in (status := await self.reader.readuntil(b"\r\n")):
+            length = re.search(rb"Content-length: (\d+)", await self.reader.readuntil(b"\r\n\r\n"))
+            message = await self.reader.readexactly(int(length[1]))
+            self.post.ledger.arrived(message, letter.sender, list(replies))
+        code = {b"0": b"250 ", b"75": b"451 "}.get(status.split()[1], b"550 ")
+        replies.update(dict.fromkeys(replies, code + status))
+
+
+LINES = {"smtp": Smtp, "lmtp": Smtp, "milter": Milter, "spamd": Spamd}
+
+
+class Post:
+    """What the senders share."""
+
+    def __init__(self, ledger, ports, seed, trickle):
+        """A client that trickles takes `trickle` seconds for its message."""
+        self.ledger, self.ports, self.trickle = ledger, ports, trickle
+        self.dice = random.Random(seed)
+        self.mischief = Counter()  # how many more clients are to do what, by which entrance
+        self.heard = Counter()  # entrance and reply, of every try that failed
+        self.open = self.most_open = 0
+
+    def take(self, *mischief):
+        due = self.mischief[mischief] > 0
+        self.mischief[mischief] -= due
+        return due
+
+    async def send_all(self, letters):
+        """One sender. It keeps its connection while the entrance stays the same and all is well."""
+        line = None
+        for letter in letters:
+            waiting, pause = letter.recipients, 0.05
+            while waiting:
+                self.ledger.trying(letter, waiting)
+                replies = dict.fromkeys(waiting, NO_ANSWER)
+                line = await self._try(line, letter, replies)
+                if waiting := self.ledger.answered(letter, replies):
+                    self.heard[letter.entrance, replies[waiting[0]].strip(b"\r\n\0").decode()] += 1
+                    await asyncio.sleep(pause * self.dice.uniform(0.5, 1.5))
+                    pause = min(2 * pause, 1.0)
+        self._close(line)
+
+    def deferrals(self, entrance, words):
+        return sum(n for (by, text), n in self.heard.items() if by == entrance and words in text)
+
+    async def _try(self, line, letter, replies):
+        """Returns the connection if it can be used again."""
+        entrance = letter.entrance
+        if line and line.entrance != entrance:
+            line = self._close(line)
+        try:
+            async with asyncio.timeout(PATIENCE):
+                if not line:
+                    ends = await asyncio.open_connection("127.0.0.1", self.ports[entrance])
+                    line = LINES[entrance](self, entrance, *ends)
+                    self.open += 1
+                    self.most_open = max(self.most_open, self.open)
+                await line.send(letter, replies)
+        except TimeoutError:
+            self.ledger.wrong("left waiting", f"{letter.number} by {entrance}")
+        except (OSError, EOFError, RuntimeError):  # the last is uvloop's for a closed connection
+            pass
+        if entrance == "spamd" or not all(reply.startswith(b"2") for reply in replies.values()):
+            return self._close(line)
+        line.fresh = False
+        return line
+
+    def _close(self, line):
+        if line:
+            self.open -= 1
+            line.writer.transport.abort()

@@ -1,0 +1,43 @@
+"""The daemon's memory and open files, and whether they stay flat."""
+
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+# Room for the DNS cache and the lessons to fill, and for connections to the store that open late.
+MOST_GROWTH_MIB = 24
+MOST_MORE_FILES = 12
+
+
+class Usage(NamedTuple):
+    messages: int  # sent so far
+    pss: float  # MiB
+    own: float  # the part that is not mapped files, which other programs share as they come and go
+    files: int
+
+
+def measure(messages):
+    """In our namespace every other process is the daemon's."""
+    pss = own = files = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        if int(process.name) != os.getpid():
+            with contextlib.suppress(OSError, KeyError):  # it has ended
+                rollup = (process / "smaps_rollup").read_text()
+                kib = {name: int(size) for name, size in re.findall(r"(\w+): +(\d+) kB", rollup)}
+                pss += kib["Pss"]
+                own += kib["Pss"] - kib["Pss_File"]
+                files += len(os.listdir(process / "fd"))
+    return Usage(messages, round(pss / 1024, 1), round(own / 1024, 1), files)
+
+
+def growth(rests):
+    """What is wrong with these measures, taken at rest in the life of the same workers."""
+    first, last = rests[0], rests[-1]
+    wrongs = []
+    if last.own > first.own + MOST_GROWTH_MIB:
+        wrongs.append(f"memory grew: from {first.own} to {last.own} MiB")
+    if last.files > first.files + MOST_MORE_FILES:
+        wrongs.append(f"open files grew: from {first.files} to {last.files}")
+    return wrongs
