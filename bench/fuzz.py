@@ -25,6 +25,7 @@ def fuzz(name, seconds):
     folder = WORK / name
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644), 2)
+    os.dup2(2, 1)  # where atheris prints tracebacks
 
     import atheris
 

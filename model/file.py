@@ -23,6 +23,13 @@ STARTER_PATH = Path(__file__).with_name("starter.safetensors")
 
 _KEY = "mailsift"
 _LONGEST_GAP = 255
+_TYPES = {
+    "gaps": np.uint8,
+    "weights": np.float16,
+    "held_out.scores": np.float64,
+    "held_out.spam": np.uint8,
+    "held_out.categories": np.uint32,
+}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -64,13 +71,14 @@ def dump_model(model: Model) -> bytes:
     kept[::_LONGEST_GAP] = True  # so that every gap fits in a byte
     slots = np.flatnonzero(kept)
     categories, numbers = np.unique(model.held_out.categories, return_inverse=True)
-    arrays: Arrays = {
-        "gaps": np.diff(slots, prepend=0).astype(np.uint8),
-        "weights": model.weights[slots].astype(np.float16),
-        "held_out.scores": model.held_out.scores.astype(np.float64),
-        "held_out.spam": model.held_out.spam.astype(np.uint8),
-        "held_out.categories": numbers.astype(np.uint32),
+    values: Arrays = {
+        "gaps": np.diff(slots, prepend=0),
+        "weights": model.weights[slots],
+        "held_out.scores": model.held_out.scores,
+        "held_out.spam": model.held_out.spam,
+        "held_out.categories": numbers,
     }
+    arrays = {name: values[name].astype(kind) for name, kind in _TYPES.items()}
     description = _Description(
         FORMAT_VERSION,
         FEATURE_VERSION,
@@ -127,9 +135,20 @@ def _check_versions(versions: _Versions) -> None:
         )
 
 
+def _check_shapes(arrays: Arrays) -> None:
+    """The checksum covers the bytes of the arrays, but not what the header says they are."""
+    for name, kind in _TYPES.items():
+        if arrays[name].dtype != kind or arrays[name].ndim != 1:
+            raise ValueError(f"its array {name} has the wrong type or shape")
+    held_out = {len(arrays[name]) for name in _TYPES if name.startswith("held_out.")}
+    if len(held_out) > 1 or len(arrays["gaps"]) != len(arrays["weights"]):
+        raise ValueError("its arrays differ in length")
+
+
 def _build(description: _Description, arrays: Arrays) -> Model:
     if _checksum(arrays) != description.checksum:
         raise ValueError("its checksum is wrong")
+    _check_shapes(arrays)
     if not all(np.isfinite(arrays[name]).all() for name in ("weights", "held_out.scores")):
         raise ValueError("it holds numbers that are not finite")
     weights = np.zeros(SIZE, np.float32)

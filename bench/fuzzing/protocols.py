@@ -130,7 +130,8 @@ def headers(data):
     if blank := re.search(rb"\n\r?\n", data):
         assert tagged.endswith(data[blank.start() + 1 :])
     before, after = Message(data), Message(tagged)
-    if not (before.exceeded or after.exceeded or re.search(rb"\r(?!\n)", data)):
+    # `Message` takes a name for a field's even if a bare CR or a fold breaks it. Tagging does not.
+    if not (before.exceeded or after.exceeded or re.search(rb"\r(?!\n)|\n[ \t]+:", data)):
         ours = [name for name, value in after.fields if _is_ours(name, value)]
         assert ours == ["x-spam-status", "x-spam-score", "x-spam-level"]
         kept, others = ([f for f in each.fields if not _is_ours(*f)] for each in (before, after))
