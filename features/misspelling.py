@@ -67,9 +67,13 @@ def _unleet(word: str) -> str | None:
     return look_up(letters.upper() if word.isupper() and word[1:].isupper() else letters)
 
 
-@lru_cache(8192)
 def _undo(word: str) -> tuple[str | None, bool]:
     """The dictionary word behind one word, and whether it is surely a disguise."""
+    # A word can be as long as the text, and the cache must not keep thousands of those.
+    return _undo_short_word(word) if len(word) < 40 else _undo_word(word)
+
+
+def _undo_word(word: str) -> tuple[str | None, bool]:
     latin = to_latin(word)
     plain = _unleet(latin) if latin.isascii() else None
     if plain is None or len(latin) < 4 or word.lower() in _HONEST:
@@ -88,6 +92,9 @@ def _undo(word: str) -> tuple[str | None, bool]:
     coded = sum(map(str.isdigit, latin)) > 1 and not baited
     regular = len(latin) > 5 or (latin.isupper() and not coded) or latin[1:].islower()
     return plain, regular and (inner or (baited and latin[0] not in "$@"))
+
+
+_undo_short_word = lru_cache(8192)(_undo_word)
 
 
 def _plain_unicode(text: str, found: list[str]) -> str:

@@ -5,10 +5,12 @@ Of alternative parts the reader shows the last, so that one alone gives the text
 
 from dataclasses import dataclass, field
 
-from .html import Page, read_html
+from .decoding import decode_text
+from .html import MAX_ELEMENTS, Page, read_html
 from .mime import Message, Part
 
 MAX_TEXT_BYTES = 2 * 1024 * 1024  # of text and HTML parts in one message, as encoded
+_FEWEST_ELEMENTS = 500  # that a page is allowed, however large the others are
 
 
 @dataclass(slots=True)
@@ -32,14 +34,16 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
     if all(part.end - part.start < 20 for part in shown):
         shown += [part for part in content.attachments if _is_text(part)]
     texts = []
+    sizes = [part.end - part.start for part in shown]
     room = MAX_TEXT_BYTES
-    for part in shown:
-        if part.end - part.start > room:
-            message.exceeded.add("text")
-        text = part.text(room)
-        room = max(0, room - (part.end - part.start))
+    if sum(sizes) > room:
+        message.exceeded.add("text")
+        room = _fair_share(sizes, room)
+    for part, size in zip(shown, sizes, strict=True):
+        text = decode_text(part.ends(room), part.charset)
         if part.kind == "text/html":
-            page = read_html(text, enough)
+            elements = max(_FEWEST_ELEMENTS, MAX_ELEMENTS * size // (sum(sizes) or 1))
+            page = read_html(text, enough, elements)
             content.pages.append(page)
             if not page.complete:
                 message.exceeded.add("text")
@@ -47,6 +51,14 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
         texts.append((text.replace("\r\n", "\n") if "\r" in text else text).strip())
     content.text = "\n".join(filter(None, texts))
     return content
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The most that one part may take, so that large parts cannot crowd a small one out."""
+    waiting = sorted(sizes, reverse=True)
+    while waiting[-1] * len(waiting) <= room:
+        room -= waiting.pop()
+    return room // len(waiting)
 
 
 def _is_text(part: Part) -> bool:

@@ -4,7 +4,6 @@ Text that styles hide is kept apart, so that it can earn the sender nothing.
 """
 
 import contextlib
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import chain
@@ -24,7 +23,9 @@ from .styles import (
     read_rules,
 )
 
-MAX_ELEMENTS = 100_000
+MAX_ELEMENTS = 100_000  # of one message; also of tags, since the parser reads them all first
+_END_TAGS = 2000  # read at each end of a page that has too many
+MAX_MATCHES = 8  # tries of nested selectors, for each element that is allowed
 _MAX_ANCESTORS = 12  # that a nested selector is tried against
 _MAX_CLASSES = 8
 
@@ -55,7 +56,7 @@ _Attributes = tuple[tuple[str, Any], ...]
 _Around = tuple[tuple[str, ...], ...]
 # Its name and those of its attributes; its role; its link or image; its style; if the elements
 # around it have a say, its style among them; and those of its selectors that rules nest in.
-_Element = tuple[str, str | None, str, Style, Callable[[_Around], Style] | None, tuple[str, ...]]
+_Element = tuple[str, str | None, str, Style, partial[Style] | None, tuple[str, ...]]
 
 
 @dataclass(slots=True)
@@ -73,7 +74,7 @@ class _Stop(Exception):
 
 
 class _Reader(SaxHandler):
-    def __init__(self, enough: int, rules: Rules) -> None:
+    def __init__(self, enough: int, rules: Rules, room: int) -> None:
         self.wanted = enough
         self.page = Page()
         self.text: list[str] = []
@@ -84,7 +85,8 @@ class _Reader(SaxHandler):
         self.outer: list[_Look] = []
         self.link: tuple[str, int, int] | None = None
         self.unshown = ""
-        self.room = MAX_ELEMENTS
+        self.room = room
+        self.matches = MAX_MATCHES * room
 
     def start_element(self, tag: str, attrs: _Attributes) -> None:
         self.room -= 1
@@ -96,9 +98,12 @@ class _Reader(SaxHandler):
         line, role, target, style, nested, holds = element
         look = self.look
         self.outer.append(look)
-        if nested:
+        if nested and self.matches >= 0:
             around = (*filter(None, self.around[-_MAX_ANCESTORS:]),)
-            style = nested(around) if around else style
+            if around:
+                style = nested(around)
+                keys = nested.args[1]
+                self.matches -= len(keys) * sum(map(len, around))
         self.around.append(holds)
         if style is not PLAIN:
             look = self.look = _inherit(look, style)
@@ -216,11 +221,34 @@ def _inherit(outer: _Look, style: Style) -> _Look:
     return removed, invisible, tiny, colour, background, seen
 
 
-def read_html(source: str, enough: int) -> Page:
-    """The page, as far as its first `enough` characters of visible text."""
-    reader = _Reader(enough, read_rules(source))
+def read_html(source: str, enough: int, room: int = MAX_ELEMENTS) -> Page:
+    """The page, as far as its first `enough` characters of visible text.
+
+    If those lie beyond `room` tags or elements, the page is read without its middle.
+    """
+    rules = read_rules(source)
+    crowded = len(source) > room and source.count("<") > room
+    tags = min(_END_TAGS, room // 2)
+    reader = _read(_first_tags(source, tags) if crowded else source, enough, rules, room)
+    if reader.page.complete and (reader.wanted < 0 or not crowded):
+        reader.page.complete = rules.complete and reader.matches >= 0
+        return reader.page
+    # The start held little text. What counts of it is the elements that it leaves open.
+    head = _first_tags(source, tags // 20)
+    before, *_ = source.rsplit("<", tags)
+    page = _read(head + source[max(len(head), len(before)) :], enough, rules, room).page
+    page.complete = False
+    return page
+
+
+def _first_tags(source: str, count: int) -> str:
+    return "<".join(source.split("<", count + 1)[: count + 1])
+
+
+def _read(source: str, enough: int, rules: Rules, room: int) -> _Reader:
+    reader = _Reader(enough, rules, room)
     with contextlib.suppress(_Stop):
         sax_parse(source, reader)
     lines = filter(None, map(str.split, "".join(reader.text).split("\n")))
     reader.page.text = "\n".join(map(" ".join, lines))
-    return reader.page
+    return reader

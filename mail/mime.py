@@ -1,7 +1,8 @@
 """Splits a message into its header fields and its tree of parts.
 
 The work is bounded by the limits below, and any bytes give a Message. A limit that was
-reached is named in `Message.exceeded`, since padding a message is itself evidence. Bodies are
+reached is named in `Message.exceeded`, since padding a message is itself evidence. Past a
+limit both ends are read, because padding may stand before what it hides or after it. Bodies are
 not copied or decoded until they are asked for, and CRLF reads the same as LF.
 """
 
@@ -15,10 +16,20 @@ MAX_FIELDS = 1000
 MAX_FIELD_LENGTH = 4096
 MAX_DEPTH = 20
 MAX_PARTS = 200
+MAX_DELIMITERS = 4 * MAX_PARTS  # lines of one multipart that start like its delimiter
 MAX_ENCODED_MESSAGE = 1024 * 1024  # bytes read of an attached message in base64
+MAX_ENCODED_MESSAGES = 2 * MAX_ENCODED_MESSAGE  # and of all of them
+_SPARE_PARTS = 20  # read beyond the limits on parts and depth
+_LAST_PARTS = 5  # of a multipart that has too many
+_SEARCHED = 1024 * 1024  # bytes searched for those, or for the innermost part of a nest
+_LONGEST_LINE = 1000  # RFC 5322, 2.1.1
+
+# Honest mail has long lists of recipients and references, but none of these is ever long.
+_SHORT_FIELDS = ("subject", "content-type", "content-disposition", "content-transfer-encoding")
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD = re.compile(rf"\n([!-9;-~]+) *: *(.{{0,{MAX_FIELD_LENGTH}}})")
+_FIELD = re.compile(r"\n([!-9;-~]+) *: *(.*)")
+_LAST_WRAPPER = re.compile(rb"(?is).*\n(?=content-type:\s{0,99}(?:multipart/|message/rfc822))")
 _DELIMITER_END = re.compile(rb"(--)|[ \t\r]{0,200}(?:\n|\Z)")
 
 Fields = list[tuple[str, str]]  # lower-case name; unfolded value, its bytes as Latin-1
@@ -41,11 +52,24 @@ class Part:
         """The content of the first `limit` encoded bytes."""
         stop = min(self.end, self.start + limit)
         if self._decoded[0] != stop:
-            encoded = self.raw[self.start : stop]
-            if not self.charset.startswith("utf-16") or self.encoding.startswith("quoted"):
-                encoded = with_lf(encoded)
-            self._decoded = stop, decode_transfer(encoded, self.encoding)
+            self._decoded = stop, self._decode(self.start, stop)
         return self._decoded[1]
+
+    def ends(self, limit: int) -> bytes:
+        """The content, less its middle if there are more than `limit` encoded bytes."""
+        if self.end - self.start <= limit:
+            return self.data(limit)
+        half = limit // 8 * 4  # whole units of base64 and of UTF-16
+        resume = self.end - half - (self.end - self.start) % -4
+        if self.encoding.startswith("base64"):
+            resume = self.raw.find(b"\n", resume, resume + min(half, _LONGEST_LINE)) + 1 or resume
+        return self._decode(self.start, self.start + half) + self._decode(resume, self.end)
+
+    def _decode(self, start: int, stop: int) -> bytes:
+        encoded = self.raw[start:stop]
+        if not self.charset.startswith("utf-16") or self.encoding.startswith("quoted"):
+            encoded = with_lf(encoded)
+        return decode_transfer(encoded, self.encoding)
 
     def text(self, limit: int) -> str:
         return decode_text(self.data(limit), self.charset)
@@ -54,13 +78,25 @@ class Part:
 class Message:
     """One message. `parts` lists every part of the tree under `root`, parents first."""
 
-    __slots__ = ("_header_room", "exceeded", "fields", "first", "parts", "raw", "root")
+    __slots__ = (
+        "_encoded_room",
+        "_header_room",
+        "_spare",
+        "exceeded",
+        "fields",
+        "first",
+        "parts",
+        "raw",
+        "root",
+    )
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.parts: list[Part] = []
         self.exceeded: set[str] = set()
         self._header_room = MAX_HEADER_BYTES
+        self._encoded_room = MAX_ENCODED_MESSAGES
+        self._spare = _SPARE_PARTS
         start = 3 if raw.startswith(b"\xef\xbb\xbf") else 0
         self.fields, body = self._read_fields(raw, start, len(raw))
         self.first = dict(reversed(self.fields))
@@ -95,7 +131,15 @@ class Message:
         if len(found) > MAX_FIELDS:
             self.exceeded.add("headers")
             del found[MAX_FIELDS // 2 : -MAX_FIELDS // 2]
+        if len(block) > MAX_FIELD_LENGTH:
+            found = [f if len(f[1]) <= MAX_FIELD_LENGTH else self._shortened(*f) for f in found]
         return [(name.lower(), value.rstrip(" ")) for name, value in found], body
+
+    def _shortened(self, name: str, value: str) -> tuple[str, str]:
+        if name.lower() not in _SHORT_FIELDS:
+            return name, value[:MAX_FIELD_LENGTH]
+        self.exceeded.add("headers")
+        return name, value[: MAX_FIELD_LENGTH // 2] + value[-MAX_FIELD_LENGTH // 2 :]
 
     def _read_part(
         self, raw: bytes, fields: dict[str, str], start: int, end: int, depth: int, default: str
@@ -121,19 +165,34 @@ class Message:
                 part.kind = "text/plain"  # readers show a multipart with no parts as text
         elif part.kind in ("message/rfc822", "message/global"):
             if part.encoding == "base64":  # against RFC 2046, 5.2.1, but readers open it
-                raw, start = part.data(MAX_ENCODED_MESSAGE), 0
+                raw, start = self._open(part), 0
                 end = len(raw)
             spans = [(start, end)]
         inner_default = "message/rfc822" if part.kind == "multipart/digest" else "text/plain"
-        for first, last in spans:
-            if depth >= MAX_DEPTH or len(self.parts) >= MAX_PARTS:
+        for number, (first, last) in enumerate(spans):
+            known = len(self.parts)
+            if beyond := depth >= MAX_DEPTH or known >= MAX_PARTS:
                 self.exceeded.add("parts")
-                break
+                if not self._spare or number < len(spans) - _LAST_PARTS:
+                    continue
+                self._spare -= 1
+                if depth == MAX_DEPTH:
+                    first = _innermost(raw, first, last)
             inner, body = self._read_fields(raw, first, last)
             part.children.append(
                 self._read_part(raw, dict(reversed(inner)), body, last, depth + 1, inner_default)
             )
+            if beyond and not any(map(_holds_content, self.parts[known:])):
+                del self.parts[known:], part.children[-1]  # only more padding
         return part
+
+    def _open(self, part: Part) -> bytes:
+        """An attached message in base64. Each has some room of its own, as each header has."""
+        room = min(max(self._encoded_room, 2 * MAX_FIELD_LENGTH), MAX_ENCODED_MESSAGE)
+        if part.end - part.start > room:
+            self.exceeded.add("parts")
+        self._encoded_room -= min(room, part.end - part.start)
+        return part.ends(room)
 
     def _split(self, raw: bytes, boundary: str, start: int, end: int) -> list[tuple[int, int]]:
         """The spans between the delimiter lines (RFC 2046, 5.1.1). The last may be left open."""
@@ -143,7 +202,10 @@ class Message:
         spans: list[tuple[int, int]] = []
         opened = None
         at = max(start - 1, 0)
-        for _ in range(4 * MAX_PARTS):
+        for tried in range(MAX_DELIMITERS + _LAST_PARTS + 2):
+            if tried == MAX_DELIMITERS:
+                self.exceeded.add("parts")
+                at = _before_last(raw, delimiter, at, end)
             found = raw.find(delimiter, at, end)
             if found < 0:
                 break
@@ -155,6 +217,21 @@ class Message:
             if tail[1]:
                 return spans
             opened = tail.end()
-        else:
-            self.exceeded.add("parts")
         return spans if opened is None else [*spans, (opened, end)]
+
+
+def _holds_content(part: Part) -> bool:
+    return part.end > part.start and not part.kind.startswith("multipart/")
+
+
+def _before_last(raw: bytes, delimiter: bytes, start: int, end: int) -> int:
+    """Where the delimiters of the last few parts begin."""
+    # Backward in a mirror image: unlike `find`, `rfind` can take the product of the two lengths.
+    mirror = raw[max(start, end - _SEARCHED) : end][::-1]
+    return end - len(mirror) + len(mirror.split(delimiter[::-1], _LAST_PARTS + 1)[-1])
+
+
+def _innermost(raw: bytes, start: int, end: int) -> int:
+    """Where the last part begins that holds others, so that those around it are passed over."""
+    found = _LAST_WRAPPER.match(raw, start, min(end, start + _SEARCHED))
+    return found.end() if found else start

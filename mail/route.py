@@ -68,7 +68,10 @@ def trace(
             return False
         return not (passed_over and _within(hop.address, passed_over))
 
-    received = [field for field in message.fields if field[0] == "received"][:MAX_HOPS]
+    received = [field for field in message.fields if field[0] == "received"]
+    if len(received) > MAX_HOPS:
+        message.exceeded.add("hops")
+        del received[MAX_HOPS:]
     hops = [(parse_received(value), value) for _, value in received]
     sender = envelope.sender
     if sender is None and (path := message.first.get("return-path")) is not None:

@@ -183,6 +183,7 @@ class Rules(NamedTuple):
     nested: dict[str, dict[str, Style]]  # then by the selector of an element around it
     outer: set[str]  # all those selectors of an element around
     named: set[str]  # every selector in any of these
+    complete: bool  # there were no more than MAX_RULES
 
 
 def read_rules(source: str) -> Rules:
@@ -195,14 +196,19 @@ def read_rules(source: str) -> Rules:
         css for attributes, css in _SHEET.findall(source) if css and "print" not in attributes
     ]
     css = "\n".join(sheets)
-    return _parse_short_sheet(css) if len(css) < 32_000 else _parse_sheet(css)
+    # What is kept of a sheet grows with its selectors, to many times its length.
+    short = len(css) < 32_000 and css.count(",") + css.count("}") < 1000
+    return _parse_short_sheet(css) if short else _parse_sheet(css)
 
 
 def _parse_sheet(css: str) -> Rules:
     css = _EVERY_SCREEN.sub("", _COMMENT.sub("", css))
-    rules = Rules({}, {}, set(), set())
+    pieces = css.split("}", MAX_RULES)
+    rules = Rules({}, {}, set(), set(), len(pieces) <= MAX_RULES or "}" not in pieces[-1])
+    if not rules.complete:
+        pieces[MAX_RULES // 2 :] = css.rsplit("}", MAX_RULES // 2 + 1)[1:]
     depth = 0
-    for piece in css.split("}", MAX_RULES)[:MAX_RULES]:
+    for piece in pieces:
         selectors, *inner = piece.split("{")
         if depth == 0 and len(inner) == 1 and (style := parse_style(inner[0])) != PLAIN:
             for selector in selectors.rpartition(";")[2].lower().split(","):
