@@ -6,11 +6,11 @@ Of alternative parts the reader shows the last, so that one alone gives the text
 from dataclasses import dataclass, field
 
 from .decoding import decode_text
-from .html import MAX_ELEMENTS, Page, read_html
+from .html import MAX_TAGS, Page, read_html
 from .mime import Message, Part
 
 MAX_TEXT_BYTES = 2 * 1024 * 1024  # of text and HTML parts in one message, as encoded
-_FEWEST_ELEMENTS = 500  # that a page is allowed, however large the others are
+_FEWEST_TAGS = 500  # that a page is allowed, however large the others are
 
 
 @dataclass(slots=True)
@@ -42,10 +42,11 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
     for part, size in zip(shown, sizes, strict=True):
         text = decode_text(part.ends(room), part.charset)
         if part.kind == "text/html":
-            elements = max(_FEWEST_ELEMENTS, MAX_ELEMENTS * size // (sum(sizes) or 1))
-            page = read_html(text, enough, elements)
+            tags = max(_FEWEST_TAGS, MAX_TAGS * size // (sum(sizes) or 1))
+            page = read_html(text, enough, tags)
             content.pages.append(page)
-            if not page.complete:
+            # Reading it all, for a rule or a DNS list, must not change the features.
+            if not page.complete and enough < MAX_TEXT_BYTES:
                 message.exceeded.add("text")
             text = page.text
         texts.append((text.replace("\r\n", "\n") if "\r" in text else text).strip())

@@ -23,9 +23,12 @@ from .styles import (
     read_rules,
 )
 
-MAX_ELEMENTS = 100_000  # of one message; also of tags, since the parser reads them all first
-_END_TAGS = 2000  # read at each end of a page that has too many
-MAX_MATCHES = 8  # tries of nested selectors, for each element that is allowed
+# Of one message. The parser builds the whole tree before we see any of it, no alarm interrupts
+# it, and deeper than 512 elements its time grows with the square of the tags.
+MAX_TAGS = 20_000
+ELEMENTS_A_TAG = 2  # it adds elements of its own, such as copies of formatting left open
+MATCHES_A_TAG = 40  # tries of nested selectors
+_FIRST_TAGS, _LAST_TAGS = 100, 1000  # read of a page that has too many elements
 _MAX_ANCESTORS = 12  # that a nested selector is tried against
 _MAX_CLASSES = 8
 
@@ -56,7 +59,7 @@ _Attributes = tuple[tuple[str, Any], ...]
 _Around = tuple[tuple[str, ...], ...]
 # Its name and those of its attributes; its role; its link or image; its style; if the elements
 # around it have a say, its style among them; and those of its selectors that rules nest in.
-_Element = tuple[str, str | None, str, Style, partial[Style] | None, tuple[str, ...]]
+_Element = tuple[str, str | None, str | None, Style, partial[Style] | None, tuple[str, ...]]
 
 
 @dataclass(slots=True)
@@ -74,7 +77,7 @@ class _Stop(Exception):
 
 
 class _Reader(SaxHandler):
-    def __init__(self, enough: int, rules: Rules, room: int) -> None:
+    def __init__(self, enough: int, rules: Rules, tags: int) -> None:
         self.wanted = enough
         self.page = Page()
         self.text: list[str] = []
@@ -85,8 +88,8 @@ class _Reader(SaxHandler):
         self.outer: list[_Look] = []
         self.link: tuple[str, int, int] | None = None
         self.unshown = ""
-        self.room = room
-        self.matches = MAX_MATCHES * room
+        self.room = ELEMENTS_A_TAG * tags
+        self.matches = MATCHES_A_TAG * tags
 
     def start_element(self, tag: str, attrs: _Attributes) -> None:
         self.room -= 1
@@ -115,10 +118,10 @@ class _Reader(SaxHandler):
         if role is _BREAK:
             self.text.append("\n")
         elif role is _LINK:
-            if target:
-                self.link = target.strip(), len(self.text), self.page.hidden
+            if target is not None:
+                self.link = target, len(self.text), self.page.hidden
         elif role is _IMAGE:
-            self.page.images.append(target.strip())
+            self.page.images.append(target or "")
 
     def end_element(self, tag: str) -> None:
         if tag in _BREAKS:
@@ -155,7 +158,9 @@ class _Reader(SaxHandler):
 def _describe(tag: str, values: dict[str, Any], rules: Rules) -> _Element:
     """What a start tag means, wherever in the page it stands."""
     role = _ROLES.get(tag)
-    target = values.get("href" if role is _LINK else "src") or ""
+    # Stripped here, since the parser can repeat one long link in thousands of elements.
+    written = values.get("href" if role is _LINK else "src")
+    target = written.strip() if written else None
     own = _presented(tag, values) if tag in _PRESENTING else PLAIN
     if "hidden" in values:
         own = own.then(_REMOVED)
@@ -221,22 +226,20 @@ def _inherit(outer: _Look, style: Style) -> _Look:
     return removed, invisible, tiny, colour, background, seen
 
 
-def read_html(source: str, enough: int, room: int = MAX_ELEMENTS) -> Page:
+def read_html(source: str, enough: int, tags: int = MAX_TAGS) -> Page:
     """The page, as far as its first `enough` characters of visible text.
 
-    If those lie beyond `room` tags or elements, the page is read without its middle.
+    If those lie beyond what is allowed for so many `tags`, the page is read without its middle.
     """
     rules = read_rules(source)
-    crowded = len(source) > room and source.count("<") > room
-    tags = min(_END_TAGS, room // 2)
-    reader = _read(_first_tags(source, tags) if crowded else source, enough, rules, room)
+    crowded = len(source) > tags and source.count("<") > tags
+    reader = _read(_first_tags(source, tags) if crowded else source, enough, rules, tags)
     if reader.page.complete and (reader.wanted < 0 or not crowded):
         reader.page.complete = rules.complete and reader.matches >= 0
         return reader.page
-    # The start held little text. What counts of it is the elements that it leaves open.
-    head = _first_tags(source, tags // 20)
-    before, *_ = source.rsplit("<", tags)
-    page = _read(head + source[max(len(head), len(before)) :], enough, rules, room).page
+    head = _first_tags(source, tags // 2 if reader.page.complete else _FIRST_TAGS)
+    before, *_ = source.rsplit("<", min(_LAST_TAGS, tags // 2))
+    page = _read(head + source[max(len(head), len(before)) :], enough, rules, tags).page
     page.complete = False
     return page
 
@@ -245,8 +248,8 @@ def _first_tags(source: str, count: int) -> str:
     return "<".join(source.split("<", count + 1)[: count + 1])
 
 
-def _read(source: str, enough: int, rules: Rules, room: int) -> _Reader:
-    reader = _Reader(enough, rules, room)
+def _read(source: str, enough: int, rules: Rules, tags: int) -> _Reader:
+    reader = _Reader(enough, rules, tags)
     with contextlib.suppress(_Stop):
         sax_parse(source, reader)
     lines = filter(None, map(str.split, "".join(reader.text).split("\n")))

@@ -16,7 +16,7 @@ from mailsift.features.extract import MAX_TEXT
 from mailsift.features.links import MAX_LINKS
 from mailsift.mail import mime
 from mailsift.mail.content import MAX_TEXT_BYTES, read_content
-from mailsift.mail.html import MAX_ELEMENTS, MAX_MATCHES
+from mailsift.mail.html import MATCHES_A_TAG, MAX_TAGS
 from mailsift.mail.route import MAX_HOPS, trace
 from mailsift.mail.styles import MAX_RULES
 from mailsift.mail.values import Envelope
@@ -143,7 +143,7 @@ def _cascading(mail: Mail, times: float) -> bytes:
     sheet = ",".join(f"{outer} {inner}" for outer in selectors for inner in selectors)
     tag = f'<i class="{" ".join(names)}">'
     tries = 12 * len(selectors) * (len(selectors) + 1)  # for each element inside the twelve
-    count = int(times * MAX_MATCHES * MAX_ELEMENTS / tries) - 7
+    count = int(times * MATCHES_A_TAG * MAX_TAGS / tries) - 7
     padding = tag * 12 + f"{tag}</i>" * count + "</i>" * 12
     return mail.as_html(f"<style>{sheet}{{color:red}}</style>{padding}")
 
@@ -199,14 +199,17 @@ CASES = {
     ),
     "base64 text parts": Case(_in_pieces("text/plain", MAX_TEXT_BYTES // 2), "text"),
     "HTML bytes": Case(lambda m, n: m.as_html(_hidden(n * MAX_TEXT_BYTES)), "text"),
-    "HTML tags": Case(lambda m, n: m.as_html("<i></i>" * int(n * MAX_ELEMENTS / 2)), "text"),
-    "HTML depth": Case(lambda m, n: m.as_html("<div>" * int(n * MAX_ELEMENTS)), "text"),
+    "HTML tags": Case(lambda m, n: m.as_html("<i></i>" * int(n * MAX_TAGS / 2)), "text"),
+    "HTML depth": Case(lambda m, n: m.as_html("<div>" * int(n * MAX_TAGS)), "text"),
     "HTML deep lists": Case(
-        lambda m, n: m.as_html("<div>" * 500 + "<li></li>" * int(n * MAX_ELEMENTS / 2)), "text"
+        lambda m, n: m.as_html("<div>" * 600 + "<li>" * int(n * MAX_TAGS)), "text"
     ),
-    "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_ELEMENTS)), "text"),
+    "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_TAGS)), "text"),
     "HTML in many parts": Case(
-        lambda m, n: m.after([_typed("text/html", _reopened(n * MAX_ELEMENTS / 190))] * 190), "text"
+        lambda m, n: m.after([_typed("text/html", _reopened(n * 500))] * 190), "text"
+    ),
+    "HTML reopened link": Case(
+        lambda m, n: m.as_html(f'<p><a href=" {"a" * 10**6}">' + "<p> " * int(n * MAX_TAGS)), "text"
     ),
     "HTML attributes": Case(
         lambda m, n: m.as_html(f"<p {_numbered('a# ', n * MAX_TEXT_BYTES / 8)}>"), "text"

@@ -9,7 +9,7 @@ from mailsift.config import Config
 from mailsift.features import misspelling
 from mailsift.mail import mime, styles
 from mailsift.mail.content import MAX_TEXT_BYTES, read_content
-from mailsift.mail.html import MAX_ELEMENTS, read_html
+from mailsift.mail.html import MAX_TAGS, read_html
 from mailsift.mail.mime import Message
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
@@ -62,7 +62,7 @@ def test_the_end_of_a_long_base64_text_is_decoded_in_step(encode, extra):
 
 
 def test_a_huge_page_whose_text_comes_early_is_past_no_limit():
-    assert read_html("<p>a row of a report</p>" * MAX_ELEMENTS, 1500).complete
+    assert read_html("<p>a row of a report</p>" * MAX_TAGS, 1500).complete
 
 
 def test_attached_messages_share_one_allowance():
@@ -77,3 +77,9 @@ def test_caches_keep_neither_long_words_nor_sheets_with_many_selectors():
     misspelling._undo("é" * 1000)
     styles.read_rules(f"<style>{'a b,' * 2000}b{{color:red}}</style>")
     assert [cache.cache_info() for cache in caches] == before
+
+
+def test_reading_all_the_text_for_a_rule_adds_no_signal():
+    message = Message(MAIL.as_html("<p>a row of a report</p>" * MAX_TAGS))
+    assert read_content(message).text.endswith(OFFER)
+    assert not message.exceeded
