@@ -33,6 +33,15 @@ MIB = 1024 * 1024
 MEMORY_CAP = 512 * MIB  # beyond the loaded filter and the message
 CPU_CAP = 10  # seconds, as limits.scan_time
 UNDER = 0.95
+# These try the cost of a limit that another padding passes too, so `recall` runs them on request.
+SLOW = (
+    "attached messages",
+    "base64 text parts",
+    "HTML deep lists",
+    "HTML in many parts",
+    "HTML reopened link",
+    "HTML attributes",
+)
 
 
 def status(name):
@@ -123,7 +132,7 @@ def main():
     cases = {name: CASES[name] for name in options.only or CASES}
     if options.command == "cost":
         sys.exit(not cost(cases))
-    recall(cases, options)
+    recall({name: cases[name] for name in cases if options.only or name not in SLOW}, options)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from .html import MAX_TAGS, Page, read_html
 from .mime import Message, Part
 
 MAX_TEXT_BYTES = 2 * 1024 * 1024  # of text and HTML parts in one message, as encoded
-_FEWEST_TAGS = 500  # that a page is allowed, however large the others are
+_FEWEST_TAGS = 200  # that a page is allowed, however large the others are
 
 
 @dataclass(slots=True)
@@ -42,7 +42,8 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
     for part, size in zip(shown, sizes, strict=True):
         text = decode_text(part.ends(room), part.charset)
         if part.kind == "text/html":
-            tags = max(_FEWEST_TAGS, MAX_TAGS * size // (sum(sizes) or 1))
+            # The worst cost is the square of the tags, so this holds all pages to that of one.
+            tags = max(_FEWEST_TAGS, int(MAX_TAGS * (size / (sum(sizes) or 1)) ** 0.5))
             page = read_html(text, enough, tags)
             content.pages.append(page)
             # Reading it all, for a rule or a DNS list, must not change the features.

@@ -23,12 +23,11 @@ from .styles import (
     read_rules,
 )
 
-# Of one message. The parser builds the whole tree before we see any of it, no alarm interrupts
+# Of one page. The parser builds the whole tree before we see any of it, no alarm interrupts
 # it, and deeper than 512 elements its time grows with the square of the tags.
-MAX_TAGS = 20_000
+MAX_TAGS = 5000
 ELEMENTS_A_TAG = 2  # it adds elements of its own, such as copies of formatting left open
 MATCHES_A_TAG = 40  # tries of nested selectors
-_FIRST_TAGS, _LAST_TAGS = 100, 1000  # read of a page that has too many elements
 _MAX_ANCESTORS = 12  # that a nested selector is tried against
 _MAX_CLASSES = 8
 
@@ -237,8 +236,10 @@ def read_html(source: str, enough: int, tags: int = MAX_TAGS) -> Page:
     if reader.page.complete and (reader.wanted < 0 or not crowded):
         reader.page.complete = rules.complete and reader.matches >= 0
         return reader.page
-    head = _first_tags(source, tags // 2 if reader.page.complete else _FIRST_TAGS)
-    before, *_ = source.rsplit("<", min(_LAST_TAGS, tags // 2))
+    # Where tags made too many elements, far fewer are taken, so that the end is reached.
+    first, last = (tags // 2,) * 2 if reader.page.complete else (tags // 50, tags // 10)
+    head = _first_tags(source, first)
+    before, *_ = source.rsplit("<", last)
     page = _read(head + source[max(len(head), len(before)) :], enough, rules, tags).page
     page.complete = False
     return page

@@ -202,11 +202,14 @@ CASES = {
     "HTML tags": Case(lambda m, n: m.as_html("<i></i>" * int(n * MAX_TAGS / 2)), "text"),
     "HTML depth": Case(lambda m, n: m.as_html("<div>" * int(n * MAX_TAGS)), "text"),
     "HTML deep lists": Case(
-        lambda m, n: m.as_html("<div>" * 600 + "<li>" * int(n * MAX_TAGS)), "text"
+        lambda m, n: m.as_html(
+            _reopened(0) + "</p>" + "<div>" * 520 + "<li> " * int(n * MAX_TAGS - 550)
+        ),
+        "text",
     ),
     "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_TAGS)), "text"),
     "HTML in many parts": Case(
-        lambda m, n: m.after([_typed("text/html", _reopened(n * 500))] * 190), "text"
+        lambda m, n: m.after([_typed("text/html", _reopened(n * 300))] * 190), "text"
     ),
     "HTML reopened link": Case(
         lambda m, n: m.as_html(f'<p><a href=" {"a" * 10**6}">' + "<p> " * int(n * MAX_TAGS)), "text"
