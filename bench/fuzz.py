@@ -18,6 +18,8 @@ WORK = Path(__file__).resolve().parent.parent / "build" / "fuzz"
 TIMEOUT = 5  # seconds for one input
 MEMORY = 1024  # MB
 MAX_INPUT = 4096  # bytes
+# atheris 3.0 never frees the result of a comparison that it traces, and here those are arrays.
+UNTRACED = ["mailsift.milter.lines", "mailsift.lookups.canonical"]
 
 
 def fuzz(name, seconds):
@@ -29,7 +31,7 @@ def fuzz(name, seconds):
 
     import atheris
 
-    with atheris.instrument_imports(include=["mailsift"], enable_loader_override=False):
+    with atheris.instrument_imports(["mailsift", "fuzzing"], UNTRACED, enable_loader_override=False):
         from fuzzing import TARGETS
 
     target = TARGETS[name]
@@ -42,6 +44,7 @@ def fuzz(name, seconds):
         "timeout": TIMEOUT,
         "rss_limit_mb": MEMORY,
         "max_len": MAX_INPUT,
+        "len_control": 0,  # long inputs from the start, since runs are short
         "dict": folder / "words",
         "artifact_prefix": f"{folder}/",
         "print_final_stats": 1,
