@@ -31,7 +31,9 @@ def fuzz(name, seconds):
 
     import atheris
 
-    with atheris.instrument_imports(["mailsift", "fuzzing"], UNTRACED, enable_loader_override=False):
+    with atheris.instrument_imports(
+        ["mailsift", "fuzzing"], UNTRACED, enable_loader_override=False
+    ):
         from fuzzing import TARGETS
 
     target = TARGETS[name]
