@@ -26,6 +26,7 @@ _LONGEST_LINE = 1000  # RFC 5322, 2.1.1
 
 # Honest mail has long lists of recipients and references, but none of these is ever long.
 _SHORT_FIELDS = ("subject", "content-type", "content-disposition", "content-transfer-encoding")
+_MAIN_FIELDS = ("date", "from", "to", "message-id", *_SHORT_FIELDS)  # kept among too many others
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD = re.compile(r"\n([!-9;-~]+) *: *(.*)")
@@ -130,7 +131,9 @@ class Message:
             return [], start  # text with no header at all
         if len(found) > MAX_FIELDS:
             self.exceeded.add("headers")
-            del found[MAX_FIELDS // 2 : -MAX_FIELDS // 2]
+            middle = slice(MAX_FIELDS // 2, len(_MAIN_FIELDS) - MAX_FIELDS // 2)
+            first = {name.lower(): value for name, value in reversed(found[middle])}
+            found[middle] = [(name, first[name]) for name in _MAIN_FIELDS if name in first]
         if len(block) > MAX_FIELD_LENGTH:
             found = [f if len(f[1]) <= MAX_FIELD_LENGTH else self._shortened(*f) for f in found]
         return [(name.lower(), value.rstrip(" ")) for name, value in found], body

@@ -54,6 +54,11 @@ def test_a_subject_is_found_behind_empty_encoded_words():
     assert Message(CASES["encoded words"].build(MAIL, 10)).header("subject").endswith("Buy now")
 
 
+def test_the_main_fields_are_found_in_the_middle_of_too_many():
+    message = Message(CASES["fields, both sides"].build(MAIL, 2))
+    assert (message.header("from"), message.header("subject")) == ("seller@a.example", "Buy now")
+
+
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
 @pytest.mark.parametrize("extra", range(3))
 def test_the_end_of_a_long_base64_text_is_decoded_in_step(encode, extra):
