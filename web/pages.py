@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 import jinja2
 import numpy as np
+from msgspec.structs import astuple
 from starlette.exceptions import HTTPException
 
 from ..model.scored import held_out_mail
@@ -139,6 +140,7 @@ def _environment() -> jinja2.Environment:
         "when": lambda time: f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}",
         "count": "{:,.0f}".format,
         "parsed": json.loads,
+        "plain": lambda structs: map(astuple, structs),
     }
     environment.globals |= {"VERDICTS": overview.VERDICTS, "RECENT": overview.RECENT}
     return environment
