@@ -110,16 +110,29 @@ class Resolver:
         loop = asyncio.get_running_loop()
         alarm = loop.call_later(self.timeout * 0.25, self._suspect, time.monotonic())
         try:
-            async with asyncio.timeout(self.timeout), self._sockets:
-                records, ttl = await self._query(name, kind)
-        except (dns.exception.DNSException, OSError):
-            records, ttl = None, FAILURE_TTL if self.alive else 0
+            async with asyncio.timeout(self.timeout):
+                await self._sockets.acquire()
+                # It ends by its own lifetime. Cancelled, uvloop would leak a half-made socket.
+                query = asyncio.create_task(self._tried(name, kind))
+                query.add_done_callback(lambda _: self._sockets.release())
+                records, ttl = await asyncio.shield(query)
+        except TimeoutError:
+            records, ttl = self._failure()
         finally:
             alarm.cancel()
         answer = Answer(records, time.monotonic() + ttl)
         size = 500 + len(name) + sum(60 + len(record) for record in records or ())
         self._cache.put((name, kind), answer, answer.expires, size)
         return answer
+
+    def _failure(self) -> tuple[None, float]:
+        return None, FAILURE_TTL if self.alive else 0
+
+    async def _tried(self, name: str, kind: str) -> tuple[tuple[Any, ...] | None, float]:
+        try:
+            return await self._query(name, kind)
+        except (dns.exception.DNSException, OSError):
+            return self._failure()
 
     async def _query(self, name: str, kind: str) -> tuple[tuple[Any, ...] | None, float]:
         try:

@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
+import os
 
 import pytest
+import uvloop
 from dns_support import Stub, txt, unbound
 
 from mailsift.config import Dns, parse_resolver, parse_zone
@@ -251,3 +253,21 @@ def test_a_malformed_zone_is_refused_without_showing_its_key(zone):
 
 def test_even_a_short_key_is_hidden_before_a_known_zone():
     assert describe("k.zrd.dq.spamhaus.net", "domain").name == "zrd.dq.spamhaus.net"
+
+
+def test_a_query_that_is_given_up_at_any_step_leaves_no_socket(real):
+    async def give_up():
+        asking = Resolver(real, 2.0)
+        await asking.ask("good.test", "A")
+        await asyncio.sleep(0.05)
+        before = len(os.listdir("/proc/self/fd"))
+        for steps in range(8):
+            flight = asking.ask(f"n{steps}.good.test", "A")
+            for _ in range(steps):
+                await asyncio.sleep(0)
+            flight.cancel()
+        await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+        await asyncio.sleep(0.05)
+        return len(os.listdir("/proc/self/fd")) - before
+
+    assert uvloop.run(give_up()) <= 0
