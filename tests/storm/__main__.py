@@ -47,7 +47,7 @@ class Run:
     def __init__(self, folder, plan, resolver):
         self.plan, self.ledger, self.letters = plan, Ledger(), Letters(plan.seed)
         timeout = 3 * plan.hold
-        self.site = Site(folder, (64 << 20) + 6000 * plan.messages, resolver.address, timeout)
+        self.site = Site(folder, resolver.address, timeout)
         self.sink = Sink(self.ledger, SINK_PORT, stall=1.2 * timeout)
         self.post = Post(self.ledger, PORTS, plan.seed, trickle=timeout)
         self.faults = Faults(plan, self.site, self.sink, self.post, self.letters, resolver)
@@ -151,10 +151,13 @@ class Run:
             last = now.files
             await asyncio.sleep(self.plan.hold)
         self.rests.append(now)
+        print(f"open at rest: {dict(usage.open_files())}", file=sys.stderr)
 
     async def _keep_sampling(self):
         while True:
             self.samples.append(await asyncio.to_thread(usage.measure, self.letters.count))
+            if len(self.samples) % 60 == 0:
+                print(f"{self.letters.count} sent; yet to strike: {self.due}", file=sys.stderr)
             await asyncio.sleep(1)
 
     async def _stop(self):

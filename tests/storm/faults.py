@@ -191,12 +191,11 @@ class Faults:
     @contextlib.asynccontextmanager
     async def _full_disk(self):
         async with self._disk:
-            filler = self._site.disk / "filler"
-            await asyncio.to_thread(_fill, filler)
+            await asyncio.to_thread(self._site.fill_disk)
             try:
                 yield
             finally:
-                filler.unlink()
+                self._site.free_disk()
 
     async def _fill_disk(self):
         """Until the store has used up the room in its files, and honeypot mail is deferred."""
@@ -237,10 +236,3 @@ class Faults:
 def _stat(pid):
     """The process's state, its parent, and so on."""
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-
-
-def _fill(path):
-    with path.open("wb") as file:
-        while free := (room := os.statvfs(path)).f_bavail * room.f_frsize:
-            with contextlib.suppress(OSError):  # the daemon took some of it first
-                os.posix_fallocate(file.fileno(), path.stat().st_size, min(free, 1 << 24))

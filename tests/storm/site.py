@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,12 +15,14 @@ from pathlib import Path
 from mailsift.daemon.control import ask_status
 from mailsift.errors import MailsiftError
 from mailsift.model.file import STARTER_PATH, dump_model, load_model
+from mailsift.store.database import Store
 
 from .letters import HONEYPOT
 
 PORTS = {"smtp": 10025, "lmtp": 10025, "milter": 11332, "spamd": 7830}
 SINK_PORT = 10026
 WORKERS = 2
+ROOMY = "size=4g"
 
 
 async def until(condition, seconds=60.0):
@@ -77,13 +80,12 @@ class LogPipe:
 
 
 class Site:
-    def __init__(self, folder, disk_bytes, resolver, timeout):
+    def __init__(self, folder, resolver, timeout):
         self.config, self.model = folder / "mailsift.toml", folder / "model.safetensors"
         self.disk, self.log = folder / "disk", LogPipe(folder / "log")
         self.log_file = self.disk / "mailsift.log"
         self.disk.mkdir()
-        mount = ["mount", "-t", "tmpfs", "-o", f"size={disk_bytes}", "tmpfs", self.disk]
-        subprocess.run(mount, check=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", ROOMY, "tmpfs", self.disk], check=True)
         self._resolver, self._timeout = resolver, timeout
         starter = load_model(STARTER_PATH)
         self.models = {  # by their number of good messages, which `status` shows
@@ -112,6 +114,23 @@ class Site:
             relay_protocol = "{protocol}"
             timeout = {self._timeout}
         """.encode()
+
+    def fill_disk(self):
+        # Room in the store's log would be used up first, and it may be tens of megabytes.
+        with contextlib.suppress(MailsiftError), Store(str(self.disk), wait=1) as store:
+            store.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._resize(f"size={shutil.disk_usage(self.disk).used + (32 << 20)}")
+        with (self.disk / "filler").open("wb") as file:
+            while free := shutil.disk_usage(self.disk).free:
+                with contextlib.suppress(OSError):  # the daemon took some of it first
+                    os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, free)
+
+    def free_disk(self):
+        (self.disk / "filler").unlink()
+        self._resize(ROOMY)
+
+    def _resize(self, size):
+        subprocess.run(["mount", "-o", f"remount,{size}", self.disk], check=True)
 
     async def keep_running(self):
         mailsift = Path(sys.executable).with_name("mailsift")

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ def measure(messages):
                 own += kib["Pss"] - kib["Pss_File"]
                 files += len(os.listdir(process / "fd"))
     return Usage(messages, round(pss / 1024, 1), round(own / 1024, 1), files)
+
+
+def open_files():
+    """By kind, to tell what a growth is made of."""
+    links = (fd for fd in Path("/proc").glob("[0-9]*/fd/*") if int(fd.parts[2]) != os.getpid())
+    return Counter(re.sub(r".*/|\W*\d+\W*", "", os.path.realpath(fd)) for fd in links)
 
 
 def growth(rests):
