@@ -7,8 +7,9 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-# Room for the DNS cache and the lessons to fill, and for connections to the store that open late.
-MOST_GROWTH_MIB = 24
+# The allocator keeps or returns a few freed arrays of a model's size, which moves memory by some
+# 35 MiB either way. Connections to the store may open late.
+MOST_GROWTH_MIB = 48
 MOST_MORE_FILES = 12
 
 
