@@ -172,6 +172,8 @@ def crowd(server, entrance, stack):
             answers.append(Sender(server, entrance, 1024, brief).end().outcome())
     time.sleep(PATIENCE_SECONDS)
     small = server.small_mail(entrance)
+    if entrance == "spamd":  # whose own patience with silent clients has ended by now
+        return answers, small
     return answers + [sender.end().outcome() for sender in staying[1:]], small
 
 

@@ -33,7 +33,7 @@ from peers import WARM_UP_MESSAGES, add_filter_options, timed_pass, timed_traini
 
 Figures = dict[str, list[float]]  # a value for each round
 
-BUSY_CLIENTS = 8  # enough that no worker waits for mail
+BUSY_CLIENTS = 32  # enough that no worker waits for mail
 LARGE = 25_000_000
 
 
