@@ -6,9 +6,11 @@ lessons do both for that user alone, and the admin's for everyone. For other peo
 is one vote on much-alike mail, and one vote is worth next to nothing.
 """
 
+import heapq
+import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +38,7 @@ class Lesson(NamedTuple):
     key: str  # of the message
     spam: bool
     vector: Slots
+    id: int = 0  # in the store
 
 
 def _group(vector: Slots, name: str) -> Slots:
@@ -83,7 +86,8 @@ class _Nudges(NamedTuple):
     def after(self, lessons: Sequence[Lesson], model: Model, threshold: float) -> "_Nudges":
         """The nudges of these lessons. Work is saved if they begin with those that we have."""
         known = len(self.lessons)
-        if [each[:3] for each in self.lessons] != [each[:3] for each in lessons[:known]]:
+        pairs = zip(self.lessons, lessons, strict=False)
+        if known > len(lessons) or not all(a is b or a[:3] == b[:3] for a, b in pairs):
             return _Nudges().after(lessons, model, threshold)
         if known == len(lessons):
             return self
@@ -92,7 +96,7 @@ class _Nudges(NamedTuple):
         points, seen = np.zeros(len(slots), np.float32), np.zeros((2, len(slots)), np.int16)
         old = slots.searchsorted(self.slots)
         points[old], seen[:, old] = self.points, self.seen
-        for _, _, spam, vector in lessons[known:]:
+        for _, _, spam, vector, _ in lessons[known:]:
             at, (values, counts), sign = (
                 slots.searchsorted(vector),
                 feature_values(vector),
@@ -111,6 +115,48 @@ class _Nudges(NamedTuple):
     def of(self, vector: Slots) -> float:
         at = self.slots.searchsorted(vector).clip(max=len(self.slots) - 1)
         return float((self.points[at] * (self.slots[at] == vector)) @ feature_values(vector)[0])
+
+
+class _Index(NamedTuple):
+    """Finds the lessons that may be like a message. They are numbered in the order given."""
+
+    lessons: dict[int, Lesson]
+    # By slot and user, so that no user's lessons can crowd out another's. Where there are many
+    # users, the latest to give a lesson comes last.
+    numbers: dict[int, dict[str, tuple[int, ...]]]
+
+    def after(self, lessons: Sequence[Lesson]) -> "_Index":
+        """That of these lessons, in which new ones follow those that we have. We stay as we are,
+        since another thread may be scoring.
+        """
+        present = set(map(id, lessons))
+        kept = {number: each for number, each in self.lessons.items() if id(each) in present}
+        if not all(map(operator.is_, kept.values(), lessons)) or 2 * len(kept) < len(self.lessons):
+            return _Index({}, {}).after(lessons)
+        changed: dict[int, dict[str, tuple[int, ...]]] = {}
+
+        def entries(lesson: Lesson) -> Iterator[dict[str, tuple[int, ...]]]:
+            for slot in _sketch(lesson.vector):
+                if slot not in changed:
+                    changed[slot] = dict(self.numbers.get(slot, {}))
+                yield changed[slot]
+
+        for number in self.lessons.keys() - kept.keys():
+            user = self.lessons[number].user
+            for by_user in entries(self.lessons[number]):
+                if rest := tuple(other for other in by_user.pop(user) if other != number):
+                    by_user[user] = rest
+        for number, lesson in enumerate(lessons[len(kept) :], max(self.lessons, default=0) + 1):
+            kept[number] = lesson
+            for by_user in entries(lesson):
+                by_user[lesson.user] = (*by_user.get(lesson.user, ()), number)
+        numbers = self.numbers | changed
+        for slot, by_user in changed.items():
+            if not by_user:
+                del numbers[slot]
+            elif len(by_user) > _PER_KEY:
+                numbers[slot] = dict(sorted(by_user.items(), key=lambda item: item[1][-1]))
+        return _Index(kept, numbers)
 
 
 class Taught:
@@ -134,10 +180,12 @@ class Taught:
             nudges = before._earlier | before._nudges
             self._earlier = {user: nudges[user] for user in nudges.keys() & self._by_user}
         self._nudges: dict[str, _Nudges] = {}
+        self._index: _Index = before._index if before else _Index({}, {})
+        self._indexed = False
 
     def prepare(self) -> None:
         """Do now what the first message for each user would otherwise wait for."""
-        self._index  # noqa: B018
+        self._own_index()
         for user in self._by_user:
             self._nudges_of(user)
 
@@ -179,29 +227,27 @@ class Taught:
             self._nudges[user] = earlier.after(self._by_user[user], self._model, self._threshold)
         return self._nudges[user]
 
-    @cached_property
-    def _index(self) -> dict[int, dict[str, list[int]]]:
-        """By slot and user, so that no user's lessons can crowd out another's."""
-        index: dict[int, dict[str, list[int]]] = {}
-        for number, lesson in enumerate(self.lessons):
-            for slot in _sketch(lesson.vector):
-                index.setdefault(slot, {}).setdefault(lesson.user, []).append(number)
-        return index
+    def _own_index(self) -> _Index:
+        if not self._indexed:
+            self._index, self._indexed = self._index.after(self.lessons), True
+        return self._index
 
     def _alike(self, vector: Slots, owners: list[str]) -> dict[str, tuple[float, Lesson]]:
         """For each user who has one, the lesson most like this message; of equals the latest."""
         own: Counter[int] = Counter()
         others: Counter[int] = Counter()
-        for slot in _sketch(vector):
-            for user, numbers in self._index.get(slot, {}).items():
-                if user in owners:
-                    own.update(reversed(numbers[-_PER_KEY:]))
-                else:
-                    others[numbers[-1]] += 1
-        found = [*own.most_common(_CANDIDATES), *others.most_common(_CANDIDATES)]
+        index = self._own_index()
+        for by_user in filter(None, map(index.numbers.get, _sketch(vector))):
+            for owner in owners:
+                own.update(reversed(by_user.get(owner, ())[-_PER_KEY:]))
+            latest = islice(reversed(by_user.items()), _PER_KEY)
+            others.update([numbers[-1] for user, numbers in latest if user not in owners])
+        # Of equals the latest, so that every node picks the same, whenever it has started.
+        closest = heapq.nlargest(_CANDIDATES, others.items(), operator.itemgetter(1, 0))
+        found = [*own.most_common(_CANDIDATES), *closest]
         best: dict[str, tuple[float, Lesson]] = {}
         for number in sorted(number for number, shared in found if shared > 1):
-            lesson = self.lessons[number]
+            lesson = index.lessons[number]
             strength = _strength(lesson, vector)
             if strength > 0 and strength >= best.get(lesson.user, (0.0,))[0]:
                 best[lesson.user] = strength, lesson
