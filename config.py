@@ -182,6 +182,8 @@ class Imap(Table, frozen=True):
 class Config(Table, frozen=True):
     state_dir: str = "state"
     model: str | None = None
+    store: str | None = None  # the URL of a shared store; else a file in the state folder
+    node: Annotated[str, Meta(pattern=r"\A[\w.-]{1,253}\Z")] | None = None  # the host's name
     workers: Annotated[int, Meta(ge=1, le=256)] | None = None  # one for each core
     allow: tuple[str, ...] = ("127.0.0.0/8", "::1")
     trusted_networks: tuple[str, ...] = ()
@@ -218,6 +220,15 @@ class Config(Table, frozen=True):
     @property
     def model_path(self) -> Path:
         return Path(self.model) if self.model else Path(self.state_dir, "model.safetensors")
+
+    @property
+    def store_place(self) -> str:
+        return self.store or self.state_dir
+
+    @property
+    def node_name(self) -> str:
+        """Empty on a single machine."""
+        return (self.node or os.uname().nodename) if self.store else ""
 
 
 @functools.lru_cache(maxsize=64)

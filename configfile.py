@@ -10,6 +10,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -84,7 +85,8 @@ def parse_config(data: bytes, path: Path) -> Config:
             document.setdefault("proxy", {"enabled": False})
         config = _anchored(msgspec.convert(document, Config), path.absolute().parent)
         _check_values(config)
-        return replace(config, decision=_with_lower_case_categories(config.decision))
+        store = None if config.store is None else _store_url(config.store)
+        return replace(config, store=store, decision=_with_lower_case_categories(config.decision))
     except UnicodeDecodeError:
         raise MailsiftError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except msgspec.ValidationError as error:
@@ -187,6 +189,20 @@ def _anchored(config: Config, folder: Path) -> Config:
         model=path(config.model) if config.model else None,
         **moved,
     )
+
+
+def _store_url(text: str) -> str:
+    """No error quotes it, since it may hold a password."""
+    # libpq would take the rest of a password with @ or / in it for a host, and name that.
+    match = re.fullmatch(r"postgres(?:ql)?://((?:[^@/]*@)?[^@]*)", text.strip(), re.IGNORECASE)
+    if not match or not match[1].isprintable():
+        raise MailsiftError(
+            "store: expected a URL such as postgresql://user@host/database; "
+            "in a password write @ as %40 and / as %2F"
+        )
+    if not find_spec("psycopg"):
+        raise MailsiftError("store: install mailsift with its extra: pip install '.[postgresql]'")
+    return f"postgresql://{match[1]}"
 
 
 def _with_lower_case_categories(decision: Decision) -> Decision:

@@ -23,14 +23,14 @@ from .mail.stored_evidence import verified_in_front
 from .mail.values import Envelope, Heading, Reason, Verdict
 from .model.explain import explain as reasons_for
 from .model.file import STARTER_PATH, load_model
-from .model.lessons import Taught
+from .model.lessons import Lesson, Taught
 from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
 from .model.threshold import choose_threshold
 from .store.correspondents import Correspondents
 from .store.database import Store
 from .store.kept import message_key
-from .store.lessons import load_lessons, revision
+from .store.lessons import follow_lessons, load_lessons, revision
 
 if TYPE_CHECKING:
     from .lookups.checker import Checker
@@ -100,6 +100,8 @@ class Pipeline:
         same_features = before and before.model.features == model.features
         self._taught: Taught | None = before._taught if before and same_features else None
         self._correspondents: Correspondents | None = before._correspondents if before else None
+        self._lessons: list[Lesson] = before._lessons if before and same_features else []
+        self._followed: Store | None = None
         self._lessons_seen: object = None
         self._correspondents_seen: object = None
         self._correspondents_due = 0.0
@@ -127,8 +129,9 @@ class Pipeline:
         With `prepare`, no message has to wait for work that can be done now. Raises StoreError.
         """
         if (now := revision(store)) != self._lessons_seen:
-            known = self._taught.lessons if self._taught else ()
-            lessons = load_lessons(store, self.model.features, self.config, known)
+            reader = follow_lessons if store is self._followed else load_lessons
+            lessons = reader(store, self.model.features, self.config, self._lessons)
+            self._followed, self._lessons = store, lessons
             taught = Taught(self.model, self.threshold, lessons, self._taught)
             if prepare:
                 taught.prepare()
@@ -144,7 +147,8 @@ class Pipeline:
 
     def unlearn(self) -> None:
         """The store is gone, and so is what it taught."""
-        self._taught = self._correspondents = None
+        self._taught = self._correspondents = self._followed = None
+        self._lessons = []
         self._lessons_seen = self._correspondents_seen = None
 
     def failed(self, why: str) -> Verdict:

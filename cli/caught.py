@@ -8,7 +8,7 @@ import msgspec
 from ..errors import MailsiftError
 from ..feedback.honeypots import Caught, list_caught, recover
 from ..mail.printable import printable
-from ..store.database import Store, store_path
+from ..store.database import Store, store_exists
 from ..store.journal import CAUGHT_DAYS
 from .common import Setup, setup_options
 
@@ -21,10 +21,10 @@ def caught(setup: Setup, as_json: bool, number: int | None) -> None:
     """List what the honeypots caught, or write message ID to standard output."""
     if as_json and number is not None:
         raise MailsiftError("--json is for the list: give either it or an ID")
-    state_dir = setup.config().state_dir
+    place = setup.config().store_place
     listed, raw = [], None
-    if store_path(state_dir).exists():  # looking must not make a store
-        with Store(state_dir) as store:
+    if store_exists(place):  # looking must not make a store
+        with Store(place) as store:
             if number is None:
                 listed = list_caught(store)
             else:

@@ -33,6 +33,13 @@ class Setup:
     def config(self) -> Config:
         return with_model(load_config(self.config_file), self.model_file)
 
+    def config_to_change(self) -> Config:
+        """For a command that changes the model in force."""
+        config = self.config()
+        if config.store and self.model_file:
+            raise MailsiftError("--model: with a shared store, the model in force is the store's")
+        return config
+
     def pipeline(self) -> "Pipeline":
         """A scorer. The starter model stands in for a missing default, never for `--model`."""
         from ..model.file import load_model
@@ -47,12 +54,13 @@ class Setup:
 
     def taught_pipeline(self) -> "Pipeline":
         """A scorer that also applies the lessons, if there is a store and this user may read it."""
-        from ..store.database import Store, StoreError, store_path
+        from ..store.database import DEADLINE, Store, StoreError, store_path
 
         pipeline = self.pipeline()
-        if os.access(store_path(pipeline.config.state_dir), os.R_OK):
+        config = pipeline.config
+        if config.store or os.access(store_path(config.state_dir), os.R_OK):
             try:
-                with Store(pipeline.config.state_dir, wait=0.2) as store:
+                with Store(config.store_place, 0.2, DEADLINE) as store:
                     pipeline.follow(store, prepare=False)
             except StoreError as error:
                 click.echo(f"mailsift: scoring without lessons: {printable(str(error))}", err=True)
@@ -82,6 +90,11 @@ def setup_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(Setup(config_file, model_file), **options)
 
     return wrapper
+
+
+def warn(text: str | None) -> None:
+    if text:
+        click.echo(f"mailsift: warning: {printable(text)}", err=True)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """`mailsift data`: export or erase what the store holds of one person."""
 
 import json
+from collections import Counter
 
 import click
 
@@ -15,19 +16,26 @@ from .common import Setup, setup_options
 @click.option("--erase", "to_erase", metavar="ADDRESS", help="Remove their data for good.")
 def data(setup: Setup, to_export: str | None, to_erase: str | None) -> None:
     """Export or erase all that is stored about a user."""
-    from ..store.database import Store, store_path
+    from ..store.access import outbox_of
+    from ..store.database import Store, store_exists, store_path
     from ..store.personal import Person, erase, export
 
     if (to_export is None) == (to_erase is None):
         raise MailsiftError("give either --export ADDRESS or --erase ADDRESS")
     person, config = Person(to_export or to_erase or ""), setup.config()
-    store_path(config.state_dir).stat()  # a wrong folder must not look like an empty store
-    with Store(config.state_dir) as store:
-        if to_export:
-            for row in export(store, person):
-                click.echo(json.dumps(row))
-            return
-        counts = erase(store, person)
+    if not config.store:
+        store_path(config.state_dir).stat()  # a wrong folder must not look like an empty store
+    counts: Counter[str] = Counter()
+    # The outbox first, or its rows could move to the store behind our back.
+    for place in filter(store_exists, (outbox_of(config), config.store_place)):
+        with Store(place) as store:
+            if to_export:
+                for row in export(store, person):
+                    click.echo(json.dumps(row))
+            else:
+                counts.update(erase(store, person))
+    if to_export:
+        return
     rows = ", ".join(f"{table} {count:,}" for table, count in counts.items())
     click.echo(f"Erased for {printable(person.address)}: {rows}.")
     if counts["lessons"] or counts["samples"]:

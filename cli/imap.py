@@ -16,11 +16,10 @@ from ..config import Account, Config
 from ..configfile import find_config, user_config
 from ..errors import MailsiftError
 from ..mail.printable import printable
-from ..store.database import Store, store_path
+from ..store.database import Store, store_exists
 from ..store.files import check_writable, make_folder
 from ..store.imap_state import AccountState
-from .common import Setup, progress, setup_options
-from .train import put_in_force
+from .common import Setup, progress, setup_options, warn
 
 if TYPE_CHECKING:
     from ..model.scorer import Model
@@ -43,7 +42,7 @@ def imap(setup: Setup, once: bool, dry_run: bool, move_existing: bool) -> None:
 
     once = once or dry_run
     with _on_a_copy(config) if dry_run else _alone(config) as config:
-        with Store(config.state_dir) as store:
+        with Store(config.store_place) as store:
             new = [a for a in config.imap.accounts if not AccountState(store, a).cursors()]
         model = _first_run(config, new, dry_run) if new else None
         companions = [
@@ -78,6 +77,7 @@ def _first_run(config: Config, accounts: list[Account], dry: bool) -> "Model | N
     from ..feedback.imap_login import logged_in
     from ..feedback.imap_mailbox import Mailbox
     from ..feedback.imap_survey import Spool, survey
+    from ..feedback.publishing import put_in_force
     from ..model.file import STARTER_PATH, load_model
     from ..model.training import LEAST_OF_A_CLASS, train
     from ..store.samples import Sampler
@@ -102,7 +102,7 @@ def _first_run(config: Config, accounts: list[Account], dry: bool) -> "Model | N
             examples = sampler.watch(spool.examples(show))
             model = train(examples, config, load_model(STARTER_PATH), show)
             if not dry:
-                put_in_force(model, sampler, False, config, replace=False)
+                warn(put_in_force(model, sampler, False, config, replace=False))
     if model:
         click.echo(f"Trained on {ham:,} ham and {spam:,} spam.")
     elif wanted:
@@ -113,7 +113,7 @@ def _first_run(config: Config, accounts: list[Account], dry: bool) -> "Model | N
     else:
         click.echo(f"Keeping the model {printable(str(config.model_path))}")
     # Last, so that a first run that was cut short begins again.
-    with Store(config.state_dir) as store:
+    with Store(config.store_place) as store:
         for account, found in zip(accounts, surveys, strict=True):
             AccountState(store, account).save(*found)
     return model
@@ -134,8 +134,11 @@ def _alone(config: Config) -> Iterator[Config]:
 @contextlib.contextmanager
 def _on_a_copy(config: Config) -> Iterator[Config]:
     """The same settings, with a store that is thrown away afterwards."""
+    from ..store.transfer import IMAP, copy_table
+
     with tempfile.TemporaryDirectory(prefix="mailsift-") as folder:
-        if store_path(config.state_dir).exists():
-            with Store(config.state_dir) as store:
-                store.rows("VACUUM INTO ?", str(store_path(folder)))
-        yield replace(config, state_dir=folder, model=str(config.model_path))
+        if store_exists(config.store_place):
+            with Store(config.store_place) as store, Store(folder) as copy:
+                for table in ("lessons", "correspondents", *IMAP):
+                    copy_table(store, copy, table)
+        yield replace(config, state_dir=folder, store=None, model=str(config.model_path))

@@ -6,6 +6,7 @@ no settings and loads no model.
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,7 +14,7 @@ import click
 from ..errors import MailsiftError
 from ..mail.printable import printable
 from ..store.sources import Sources
-from .common import FILE, Setup, setup_options
+from .common import FILE, Setup, setup_options, warn
 
 Teach = Callable[[bytes], tuple[str, float, float]]
 
@@ -23,6 +24,7 @@ _RECEIPTS = {
     "forgotten": "forgotten",
     "unknown": "no lesson to forget",
     "ignored": "ignored, as empty or a test message",
+    "queued": "kept on this node, until `mailsift serve` can hand it to the shared store",
 }
 
 
@@ -55,7 +57,7 @@ def learn(
     if spam + ham + forget != 1:
         raise MailsiftError("give one of --spam, --ham and --forget")
     # An unset variable in a script must not turn one user's lesson into the whole site's.
-    if user is not None and not (user.strip() and user.isprintable()):
+    if user is not None and not (user.strip() and user.isprintable() and len(user) <= 320):
         raise MailsiftError(f"--user: {user!r} is not an address")
     if socket and not user:
         raise MailsiftError("--socket needs --user: only the admin gives lessons for the site")
@@ -84,9 +86,16 @@ def _teacher(setup: Setup, socket: Path | None, spam: bool | None, user: str) ->
         yield through_socket
         return
     from ..feedback.teacher import Teacher
+    from ..store.access import Access
     from ..store.database import Store
 
-    pipeline = setup.pipeline()
-    with Store(pipeline.config.state_dir) as store:
-        teacher = Teacher(store, pipeline)
-        yield lambda raw: teacher.teach(raw, spam, user, "learn")
+    pipeline, teacher = setup.pipeline(), None
+
+    def teach(raw: bytes, store: Store) -> tuple[str, float, float]:
+        nonlocal teacher
+        teacher = Teacher.reusing(teacher, store, pipeline)
+        return teacher.teach(raw, spam, user, "learn")
+
+    with contextlib.closing(Access(wait=10.0, deadline=30.0)) as access:
+        yield lambda raw: access.deposit(pipeline.config, partial(teach, raw))
+        warn(access.away)

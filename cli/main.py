@@ -31,6 +31,7 @@ COMMANDS = {
     "rollback": "Bring the model before this one back.",
     "data": "Export or erase what is stored about a user.",
     "caught": "List or recover what the honeypots caught.",
+    "share": "Copy this machine's store and model into a shared store.",
     "imap": "Filter and learn in IMAP accounts, beside any mail client.",
     "setup": "Connect a mail server, systemd or Thunderbird to this installation.",
     "doctor": "Check the installation, and say how to mend what fails.",

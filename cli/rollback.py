@@ -4,7 +4,7 @@ import click
 
 from ..errors import MailsiftError
 from ..mail.printable import printable
-from .common import Setup, setup_options
+from .common import Setup, setup_options, warn
 
 
 @click.command()
@@ -13,12 +13,11 @@ def rollback(setup: Setup) -> None:
     """Bring the model before this one back. A second rollback undoes the first."""
     from ..feedback.retrain import record_rollback, roll_back
 
-    config = setup.config()
+    config = setup.config_to_change()
     model = roll_back(config)
     name = "starter model" if model.starter else f"model of {printable(model.created)}"
     click.echo(f"The {name} is in force again.")
     try:
         record_rollback(config, model)
     except MailsiftError as error:
-        warning = f"the rollback is not on record, so a retrain may undo it: {error}"
-        click.echo(f"mailsift: warning: {printable(warning)}", err=True)
+        warn(f"the rollback is not on record, so a retrain may undo it: {error}")

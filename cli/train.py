@@ -2,24 +2,19 @@
 
 import contextlib
 import gc
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import MailsiftError
 from ..mail.printable import printable
 from ..store.examples import LabelledMail
 from ..store.files import check_writable, write_atomically
-from .common import Setup, progress, setup_options
+from .common import Setup, progress, setup_options, warn
 from .labelled import mail_options
 
 if TYPE_CHECKING:
-    from ..config import Config
     from ..model.metrics import Metrics
-    from ..model.scorer import Model
-    from ..store.samples import Sampler
 
 
 @click.command()
@@ -36,10 +31,12 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     with progress() as show:
         show("Starting")
         with _without_collection():
+            from ..feedback.publishing import put_in_force
             from ..model.file import STARTER_PATH, dump_model, load_model
             from ..model.metrics import measure
             from ..model.threshold import choose_threshold, error_costs
             from ..model.training import train as fit
+            from ..store.database import Store
             from ..store.samples import Sampler
 
         base = None if from_scratch else load_model(STARTER_PATH)
@@ -48,9 +45,11 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
             model = fit(examples, config, base, show)
             write_atomically(config.model_path, dump_model(model))
         else:
+            if config.store:
+                Store(config.store).close()  # fail now, rather than after long work
             sampler = Sampler()
             model = fit(sampler.watch(examples), config, base, show)
-            put_in_force(model, sampler, from_scratch, config)
+            warn(put_in_force(model, sampler, from_scratch, config))
 
     scores, spam, categories = model.held_out
     threshold = choose_threshold(model.held_out, config.decision)
@@ -58,7 +57,8 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
     metrics = measure(spam, scores, scores >= threshold, costs)
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. On held-out folds:")
     click.echo(_describe(metrics, threshold))
-    click.echo(f"Wrote {printable(str(config.model_path))}")
+    published = config.store and not setup.model_file
+    click.echo("Published to all nodes" if published else printable(f"Wrote {config.model_path}"))
 
 
 @contextlib.contextmanager
@@ -70,28 +70,6 @@ def _without_collection() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def put_in_force(
-    model: "Model", sampler: "Sampler", from_scratch: bool, config: "Config", replace: bool = True
-) -> None:
-    """Install the model and keep the sample. Without `replace`, a model that is there stays."""
-    from ..store.database import Store
-    from ..store.history import Entry, basis_of, install, model_lock, record
-
-    with model_lock(config.model_path, wait=True):
-        if not replace and os.path.lexists(config.model_path):
-            return
-        digest = install(config.model_path, model)
-        try:
-            with Store(config.state_dir) as store:
-                sampler.save(store)
-                entry = Entry("trained", model.ham, model.spam, "", digest=digest)
-                basis = basis_of(store, config, last_lesson=0)
-                record(store, entry._replace(basis=basis, from_scratch=from_scratch))
-        except MailsiftError as error:
-            warning = f"this mail is not kept for retraining: {printable(str(error))}"
-            click.echo(f"mailsift: warning: {warning}", err=True)
 
 
 def _describe(metrics: "Metrics", threshold: float) -> str:

@@ -8,8 +8,10 @@ import asyncio
 import logging
 import os
 import pwd
+import re
 import shlex
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +26,8 @@ from ..lookups.lists import SETTINGS, describe
 from ..lookups.resolver import Lookups, Resolver
 from ..model.file import load_model
 from ..pipeline import Pipeline, open_model
+from ..store.database import Store, StoreError
+from ..store.nodes import all_nodes
 from . import probes
 from .listeners import ENTRANCES
 
@@ -53,6 +57,8 @@ def examine(
     yield Finding("config", "ok", str(path or "no file, so the defaults"))
     yield _model(config, model_file)
     yield from _permissions(config, path, account)
+    if config.store:
+        yield _shared_store(config.store, path)
     own_relay = config.outgoing.relay if config.outgoing else None
     if "proxy" in config.listeners or (config.outgoing and not own_relay):
         lmtp = config.proxy.relay_protocol == "lmtp"
@@ -85,6 +91,18 @@ def _model(config: Config, named: Path | None) -> Finding:
         remedy = "Train on your own mail: mailsift train --mailbox /var/vmail"
         return Finding("model", "warning", f"the starter model, {threshold}", remedy)
     return Finding("model", "ok", f"{model.ham} ham, {model.spam} spam, {threshold}")
+
+
+def _shared_store(url: str, file: Path | None) -> Finding:
+    try:
+        with Store(url, deadline=PATIENCE) as store:
+            heard = [node.name for node in all_nodes(store) if not node.silent]
+    except StoreError as error:
+        return Finding("store", "failed", str(error), "Start the database, or correct `store`.")
+    if file and file.stat().st_mode & stat.S_IROTH and re.search(r"//[^/@]*:.*@|password=", url):
+        remedy = f"chgrp {SERVICE_USER} {file}; chmod 640 {file}"
+        return Finding("store", "warning", "every user can read its password", remedy)
+    return Finding("store", "ok", f"{store.name}, with nodes: {', '.join(heard) or 'none'}")
 
 
 def _account(user: str | None) -> pwd.struct_passwd | None:

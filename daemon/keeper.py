@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ..config import Config
-from ..store.database import Store, StoreError, store_path
-from .watch import stamp
+from ..store.access import Access
+from ..store.database import DEADLINE, Store, StoreError, store_exists
 
 log = logging.getLogger(__name__)
 
@@ -16,58 +16,47 @@ T = TypeVar("T")
 
 
 class Keeper:
-    """Runs jobs in order. After a failure, or if the file was replaced, it opens the store anew."""
+    """Runs jobs in order. `wait` and `deadline` are those of `Store`."""
 
-    def __init__(self, config: Callable[[], Config], wait: float) -> None:
-        """`wait` is seconds for a lock."""
+    def __init__(self, config: Callable[[], Config], wait: float, deadline: float = DEADLINE):
         self.fault: str | None = None  # why the last job failed
-        self._config, self._wait = config, wait
+        self._config = config
         self._thread = ThreadPoolExecutor(1)
-        self._store: Store | None = None
-        self._file: tuple[int, ...] = ()
+        self._access = Access(wait, deadline)
+        self._used = False
 
     def exists(self) -> bool:
-        """False only if it is surely absent. One that is out of reach is a fault to be told."""
-        try:
-            store_path(self._config().state_dir).stat()
-        except OSError as error:
-            if isinstance(error, FileNotFoundError | NotADirectoryError):
-                if self._store:
-                    self._thread.submit(self._disconnect)
-                return False
-        return True
+        found = store_exists(self._config().store_place)
+        if self._used and not found:
+            self._used = False
+            self._thread.submit(self._access.close)
+        return found
 
     def run(self, job: Callable[[Store], T]) -> "asyncio.Future[T | None]":
         """The job's result, or None if it failed. The store is made if there is none."""
-        return asyncio.get_running_loop().run_in_executor(self._thread, self._run, job)
+        return self._submit(lambda: self._access.run(self._config().store_place, job))
+
+    def deposit(self, job: Callable[[Store], T]) -> "asyncio.Future[T | None]":
+        """As `run`, but the job is done again on the outbox if a shared store fails."""
+        return self._submit(lambda: self._access.deposit(self._config(), job))
 
     async def close(self, patience: float) -> None:
         """Give the waiting jobs so many seconds, then finish the one in hand and drop the rest."""
-        closed = asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
+        closed = asyncio.get_running_loop().run_in_executor(self._thread, self._access.close)
         await asyncio.wait([closed], timeout=patience)
         await asyncio.to_thread(self._thread.shutdown, cancel_futures=True)
 
-    def _run(self, job: Callable[[Store], T]) -> T | None:
+    def _submit(self, work: Callable[[], T]) -> "asyncio.Future[T | None]":
+        self._used = True
+        return asyncio.get_running_loop().run_in_executor(self._thread, self._guarded, work)
+
+    def _guarded(self, work: Callable[[], T]) -> T | None:
         try:
-            result = job(self._connected())
+            result = work()
         except Exception as error:  # the message boundary: no job may end the service
             if not isinstance(error, StoreError) and str(error) != self.fault:
                 log.exception("work on the store failed")
             self.fault = str(error)
-            self._disconnect()
             return None
         self.fault = None
         return result
-
-    def _connected(self) -> Store:
-        folder = self._config().state_dir
-        if self._store is None or self._file != (stamp(store_path(folder)) or ())[:2]:
-            self._disconnect()
-            self._store = Store(folder, self._wait)
-            self._file = (stamp(self._store.path) or ())[:2]
-        return self._store
-
-    def _disconnect(self) -> None:
-        if self._store:
-            self._store.close()
-        self._store = None

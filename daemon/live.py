@@ -50,6 +50,11 @@ class Live:
     def config(self) -> Config:
         return self.pipeline.config
 
+    @property
+    def model_is_named(self) -> bool:
+        """On the command line, so that no published model may take its place."""
+        return self._model_file is not None
+
     def files(self) -> list[Path]:
         return [path for path in (self._config_file, self.config().model_path) if path]
 

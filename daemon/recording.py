@@ -50,7 +50,7 @@ class Recorder:
         batch, self._waiting = self._waiting, deque(maxlen=MOST_WAITING)
 
         def write(store: Store) -> bool:
-            write_entries(store, batch)
+            write_entries(store, batch, self._config().node_name)
             return True
 
         if not await self.keeper.run(write):

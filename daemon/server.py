@@ -63,6 +63,8 @@ def _warm_up(live: Live) -> None:
     """Load what scoring loads at first use, so that the workers share one copy of it."""
     if live.config().dns.enabled:
         importlib.import_module("..lookups.checker", __package__)
+    if live.config().store:
+        importlib.import_module("..store.postgres", __package__)
     live.pipeline.judge(
         b"From: a@example.org\nContent-Type: text/html\n\nhttp://xn--bcher-kva.example/ H3llo"
     )

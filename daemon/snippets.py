@@ -207,6 +207,9 @@ def _socket_unit(config: Config, name: str) -> dict[str, str]:
     return _filled(f"systemd/mailsift-{name}.socket", {DEFAULT_LISTEN[name]: stream})
 
 
+_NO_NETWORK = "PrivateNetwork=yes\nIPAddressDeny=any\nRestrictAddressFamilies=AF_UNIX"
+
+
 def systemd(site: Installation) -> Snippets:
     """The service, its user, its sockets, the retraining timer, and settings if there are none."""
     config, state = site.config, Path(site.config.state_dir)
@@ -224,7 +227,10 @@ def systemd(site: Installation) -> Snippets:
     if group and group != "mailsift":
         # PrivateUsers= maps the main group alone, so only that one can be given a file.
         values["Group=mailsift"] = f"Group={group}\nSupplementaryGroups=mailsift"
-    retrain = _filled("systemd/mailsift-retrain.service", values)
+    reach = (
+        {_NO_NETWORK: "RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX"} if config.store else {}
+    )
+    retrain = _filled("systemd/mailsift-retrain.service", values | reach)
     if group:
         values["~@privileged @resources"] = "~@privileged @resources\nSystemCallFilter=@chown"
     files = _filled("systemd/mailsift.service", values)

@@ -24,6 +24,7 @@ from .lesson_socket import LessonSocket
 from .listeners import ENTRANCES, Listener
 from .live import Live
 from .logs import set_format
+from .node import Node
 from .notify import feed_watchdog, notify
 from .pool import Pool
 from .teaching import Teaching
@@ -46,6 +47,7 @@ class Supervisor:
         self._upkeep = Upkeep(
             live.config, lambda: [report.store_fault for report in self._pool.reports.values()]
         )
+        self._node = Node(live, self.status)
         self._dashboards: list[Dashboard] = []
         self._started = datetime.now().astimezone().isoformat(timespec="seconds")
         self._stopping = asyncio.Event()
@@ -88,7 +90,7 @@ class Supervisor:
         dns: dict[str, bool] = {}
         for _, report in reports:
             dns |= {source: up and dns.get(source, True) for source, up in report.dns.items()}
-        problems = [self._upkeep.problem, self._lesson_socket.problem]
+        problems = [self._upkeep.problem, *self._node.problems(), self._lesson_socket.problem]
         problems += [*self._live.problems.values(), *(each.problem for each in self._dashboards)]
         return Status(
             pid=os.getpid(),
@@ -112,9 +114,10 @@ class Supervisor:
         stack.push_async_callback(self._teaching.close)
         stack.callback(self._lesson_socket.close)
         await self._lesson_socket.listen(self._live.config().learning)
-        upkeep = asyncio.create_task(self._upkeep.run())
-        stack.push_async_callback(asyncio.wait, [upkeep])
-        stack.callback(upkeep.cancel)
+        chores = [asyncio.create_task(each.run()) for each in (self._upkeep, self._node)]
+        stack.push_async_callback(asyncio.wait, chores)
+        for chore in chores:
+            stack.callback(chore.cancel)
         for sock in self._sockets_of("web"):
             self._dashboards.append(Dashboard(sock, lambda: self._live.pipeline))
             stack.push_async_callback(self._dashboards[-1].close)

@@ -33,7 +33,7 @@ class Teaching:
     def __init__(self, pipeline: Callable[[], Pipeline]) -> None:
         self._pipeline = pipeline
         self._keeper = Keeper(lambda: pipeline().config, wait=3.0)
-        self._teacher: tuple[Store, Pipeline, Teacher] | None = None
+        self._teacher: Teacher | None = None
         self._jobs = self._bytes = 0
         self._failing = False
 
@@ -56,7 +56,8 @@ class Teaching:
 
         def catch(store: Store) -> None:
             honeypots.keep(store, raw, envelope)
-            kept.set_result(None)  # the mail need not wait for the lesson
+            if not kept.done():
+                kept.set_result(None)  # the mail need not wait for the lesson
             honeypots.learn(self._teacher_for(store), raw, envelope, verdict)
 
         ends = [self._queue(raw, catch), asyncio.wrap_future(kept)]
@@ -87,7 +88,7 @@ class Teaching:
 
         self._jobs += 1
         self._bytes += len(raw)
-        future = self._keeper.run(job)
+        future = self._keeper.deposit(job)
         future.add_done_callback(done)
         return future
 
@@ -97,8 +98,5 @@ class Teaching:
         self._failing = fault is not None
 
     def _teacher_for(self, store: Store) -> Teacher:
-        """One is kept while it can be, since it remembers the lessons that it has read."""
-        pipeline = self._pipeline()
-        if self._teacher is None or self._teacher[:2] != (store, pipeline):
-            self._teacher = store, pipeline, Teacher(store, pipeline)
-        return self._teacher[2]
+        self._teacher = Teacher.reusing(self._teacher, store, self._pipeline())
+        return self._teacher

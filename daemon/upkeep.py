@@ -47,7 +47,7 @@ class Upkeep:
 
     def _look(self, store: Store) -> None:
         if (now := revision(store)) != self._counted:
-            spam, total = store.rows("SELECT total(spam), count(*) FROM lessons")[0]
+            spam, total = store.rows("SELECT coalesce(sum(spam), 0), count(*) FROM lessons")[0]
             self.lessons, self._counted = {"spam": int(spam), "ham": total - int(spam)}, now
         config, (under, when) = self._config(), self._pruned
         due = config is not under or time.monotonic() > when + PRUNE_SECONDS

@@ -18,7 +18,7 @@ def note_sent(store: Store, raw: bytes, envelope: Envelope) -> None:
         for recipient in envelope.recipients
         if mailbox_of(recipient) != mailbox_of(user) and 0 < len(recipient) <= _LONGEST_ADDRESS
     ]
-    if user and others and not _is_automatic(message := Message(raw)):
+    if 0 < len(user) <= _LONGEST_ADDRESS and others and not _is_automatic(message := Message(raw)):
         remember(store, user, others, message_ids(message.first.get("message-id", ""))[:1])
 
 

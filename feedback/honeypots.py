@@ -59,15 +59,11 @@ def _oldest() -> float:
 def keep(store: Store, raw: bytes, envelope: Envelope) -> None:
     """Keep the message whole. A second delivery changes nothing. May raise StoreError."""
     message = Message(raw)
-    same = (
-        message_key(message),
-        envelope.sender,
-        as_json(sorted({recipient.lower() for recipient in envelope.recipients})),
-        message.header("subject")[:200],
-    )
+    recipients = as_json(sorted({recipient.lower() for recipient in envelope.recipients}))
+    same = message_key(message), envelope.sender, recipients, message.header("subject")[:200]
     query = (
-        "SELECT 1 FROM caught WHERE (key, sender, recipients, subject) IS (?, ?, ?, ?)"
-        " AND time >= ?"
+        "SELECT 1 FROM caught WHERE key = ? AND coalesce(sender, '') = coalesce(?, '')"
+        " AND recipients = ? AND subject = ? AND time >= ?"
     )
     # A message that was deferred because it took so long to pack must be quick the next time.
     if store.rows(query, *same, _oldest()):

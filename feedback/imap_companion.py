@@ -56,7 +56,7 @@ class Companion:
 
     @contextlib.contextmanager
     def connected(self, runner: asyncio.Runner) -> Iterator[Sorter]:
-        with Store(self._config.state_dir) as store, logged_in(self.account) as client:
+        with Store(self._config.store_place) as store, logged_in(self.account) as client:
             mailbox, state = Mailbox(client, self.account.junk), AccountState(store, self.account)
             yield Sorter(mailbox, store, state, self._current, runner, self.tell, self._dry)
 

@@ -49,7 +49,7 @@ class Host:
 
     def answer(self, request: Request) -> Reply:
         pipeline = self._current()
-        with Store(pipeline.config.state_dir) as store:
+        with Store(pipeline.config.store_place) as store:
             if request.action == "check":
                 pipeline.follow(store, prepare=False)
                 return _check(pipeline, store, request.mail)

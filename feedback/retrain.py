@@ -6,21 +6,11 @@ from msgspec.structs import replace
 
 from ..config import Config
 from ..errors import MailsiftError
-from ..model.file import STARTER_PATH, StaleModelError, load_model
+from ..model.file import STARTER_PATH, StaleModelError, dump_model, load_model
 from ..model.scorer import Model
-from ..pipeline import open_model
-from ..store.database import Store, store_path
-from ..store.history import (
-    BusyError,
-    Entry,
-    basis_of,
-    digest_of,
-    entries,
-    install,
-    model_lock,
-    previous_path,
-    record,
-)
+from ..store.database import Store, store_exists
+from ..store.history import Entry, basis_of, digest_of, entries, record
+from ..store.in_force import BusyError, Models, changing_model
 from ..store.lessons import revision
 
 LESSONS_AFTER_ROLLBACK = 20  # with fewer, a retrain would make much the same model again
@@ -40,38 +30,28 @@ class Outcome(NamedTuple):
 
 
 def retrain(config: Config) -> Outcome:
-    try:
-        store_path(config.state_dir).lstat()
-    except FileNotFoundError:
+    if not store_exists(config.store_place):
         return Outcome("skipped", _TOO_LITTLE)
     try:
-        with model_lock(config.model_path, wait=False), Store(config.state_dir) as store:
-            try:
-                current = open_model(config)
-            except StaleModelError:
-                current = None
-            history, last_lesson = entries(store), revision(store)[1]
-            basis = basis_of(store, config, last_lesson)
-            if current and (reason := _reason_to_wait(store, history, basis)):
-                return Outcome("skipped", reason)
-            return _retrain(store, config, current, history, basis, last_lesson)
+        with changing_model(config, wait=False) as models, Store(config.store_place) as store:
+            return _retrain(store, config, models)
     except BusyError as error:
         return Outcome("skipped", str(error))
 
 
 def roll_back(config: Config) -> Model:
     """Swap the model in force and the one before it, and return the one that is now in force."""
-    previous = previous_path(config.model_path)
-    if not previous.exists():
-        raise MailsiftError(f"there is no earlier model to bring back ({previous})")
-    with model_lock(config.model_path, wait=True):
-        model = load_model(previous)
-        install(config.model_path, model)
-    return model
+    if config.store or config.model_path.parent.exists():  # looking must not make a folder
+        with changing_model(config, wait=True) as models:
+            if model := models.previous():
+                models.install(dump_model(model))
+                return model
+    where = "in the shared store" if config.store else f"({config.model_path}.previous)"
+    raise MailsiftError(f"there is no earlier model to bring back {where}")
 
 
 def record_rollback(config: Config, model: Model) -> None:
-    with Store(config.state_dir) as store:
+    with Store(config.store_place) as store:
         note = f"back to the model of {model.created}"
         entry = Entry("rolled back", model.ham, model.spam, note, last_lesson=revision(store)[1])
         record(store, entry)
@@ -87,9 +67,16 @@ def _reason_to_wait(store: Store, history: list[Entry], basis: str) -> str:
     return ""
 
 
-def _retrain(
-    store: Store, config: Config, current: Model | None, history: list[Entry], basis: str, last: int
-) -> Outcome:
+def _retrain(store: Store, config: Config, models: Models) -> Outcome:
+    try:
+        current = models.current()
+    except StaleModelError:
+        current = None
+    history, last = entries(store), revision(store)[1]
+    basis = basis_of(store, config, last)
+    if current and (reason := _reason_to_wait(store, history, basis)):
+        return Outcome("skipped", reason)
+
     # scikit-learn is imported only when there is work for it.
     import numpy as np
 
@@ -134,7 +121,8 @@ def _retrain(
             event, note = "refused", f"The model of {used} was refused: {trial.objection}."
         entry = Entry(event, model.ham, model.spam, note, trial.cost, trial.cost_before)
     if entry.event != "refused":
-        entry = entry._replace(digest=install(config.model_path, model))
+        models.install(dump_model(model))
+        entry = entry._replace(digest=digest_of(model))
     record(store, entry._replace(basis=basis, last_lesson=last, from_scratch=from_scratch))
     counts = model.ham, model.spam, len(material.lessons), left_out
     return Outcome(entry.event, entry.note, *counts, entry.cost, entry.cost_before)

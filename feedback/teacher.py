@@ -11,11 +11,13 @@ from ..model.lessons import Lesson, Taught
 from ..pipeline import Pipeline
 from ..store.database import Store
 from ..store.kept import as_json, envelope_json, evidence_from, message_key, pack
-from ..store.lessons import features_name, forget_lesson, load_lessons, save_lesson
+from ..store.lessons import features_name, forget_lesson, load_lessons, renew_lesson, save_lesson
+
+LONGEST_USER = 320  # characters, as of an address; PostgreSQL could not index much more
 
 
 class Receipt(NamedTuple):
-    outcome: str  # learned, known, forgotten, unknown or ignored
+    outcome: str  # learned, known, forgotten, unknown, ignored, or queued for a shared store
     before: float = 0.0  # the message's score for that user, by the model and the lessons
     after: float = 0.0
 
@@ -27,6 +29,13 @@ class Teacher:
         self._store, self._pipeline = store, pipeline
         self._taught = Taught(pipeline.model, pipeline.threshold)
         self._lessons: list[Lesson] = []
+
+    @staticmethod
+    def reusing(last: "Teacher | None", store: Store, pipeline: Pipeline) -> "Teacher":
+        """The last one if it still serves, since it remembers the lessons that it has read."""
+        if last and (last._store, last._pipeline) == (store, pipeline):
+            return last
+        return Teacher(store, pipeline)
 
     def teach(
         self,
@@ -45,8 +54,12 @@ class Teacher:
         user = user.strip().lower()
         reading = read(raw, envelope or Envelope(), config)
         key = message_key(reading.message)
+        queued = Receipt("queued") if config.store and not store.shared else None
+        if len(user) > LONGEST_USER:
+            return Receipt("ignored")
         if spam is None:
-            return Receipt("forgotten" if forget_lesson(store, user, key) else "unknown")
+            found = forget_lesson(store, user, key, among_nodes=bool(config.store))
+            return queued or Receipt("forgotten" if found else "unknown")
         if envelope is None:
             evidence = stored_evidence(reading, config)
             query = "SELECT evidence FROM journal WHERE key = ? ORDER BY id DESC LIMIT 1"
@@ -57,10 +70,13 @@ class Teacher:
             return Receipt("ignored")
 
         lesson = Lesson(user, key, spam, vectorise(sample))
-        lessons = self._lessons = load_lessons(store, model.features, config, self._lessons)
+        own = "user IN ('', ?)", user
+        lessons = self._lessons = load_lessons(store, model.features, config, self._lessons, *own)
         before = self._score(lessons, lesson)
         if any(each[:3] == lesson[:3] for each in lessons):
-            return Receipt("known", before, before)
+            if config.store:
+                renew_lesson(store, user, key)
+            return queued or Receipt("known", before, before)
         after = self._score([*(each for each in lessons if each[:2] != lesson[:2]), lesson], lesson)
         columns = {
             "time": time.time(),
@@ -78,12 +94,12 @@ class Teacher:
             "vector": lesson.vector.astype("<u4").tobytes(),
             "mail": pack(raw),
         }
-        save_lesson(store, columns)
-        return Receipt("learned", before, after)
+        with store.writing() as db:
+            save_lesson(db, columns)
+        return queued or Receipt("learned", before, after)
 
     def _score(self, lessons: list[Lesson], of: Lesson) -> float:
         model = self._pipeline.model
-        own = [lesson for lesson in lessons if lesson.user in ("", of.user)]
-        self._taught = Taught(model, self._pipeline.threshold, own, self._taught)
+        self._taught = Taught(model, self._pipeline.threshold, lessons, self._taught)
         score = model.score(of.vector)
         return score + sum(r.points for r in self._taught.reasons(of.vector, score, [of.user]))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..mail.mime import Message
 from ..mail.values import Reason
-from .database import Store
+from .database import Store, upsert
 
 
 class Kind(NamedTuple):
@@ -48,14 +48,14 @@ def remember(store: Store, user: str, addresses: Iterable[str], ids: Iterable[st
     with store.writing() as db:
         for kind, values in ((ADDRESS, addresses), (MESSAGE_ID, ids)):
             db.executemany(
-                "INSERT OR REPLACE INTO correspondents VALUES (?, ?, ?, ?)",
+                upsert("correspondents", ("user", "kind", "value", "time")),
                 ((user, kind.name, value, now) for value in values),
             )
             db.execute(
-                "DELETE FROM correspondents WHERE user = :user AND kind = :name AND value IN"
-                " (SELECT value FROM correspondents WHERE user = :user AND kind = :name"
-                " ORDER BY time DESC LIMIT -1 OFFSET :most)",
-                {"user": user, **kind._asdict()},
+                "DELETE FROM correspondents WHERE user = ?1 AND kind = ?2 AND value IN"
+                " (SELECT value FROM correspondents WHERE user = ?1 AND kind = ?2"
+                " ORDER BY time DESC LIMIT -1 OFFSET ?3)",
+                (user, kind.name, kind.most),
             )
             db.execute(
                 "DELETE FROM correspondents WHERE time < ? AND kind = ?", (kind.oldest, kind.name)

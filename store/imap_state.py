@@ -8,7 +8,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from ..config import Account
-from .database import Store
+from .database import Store, upsert
 
 _OWN = "user = ? AND host = ?"
 
@@ -60,11 +60,11 @@ class AccountState:
     ) -> None:
         with self._store.writing() as db:
             db.executemany(
-                "INSERT OR REPLACE INTO imap_messages VALUES (?, ?, ?, ?, ?, ?, ?)",
+                upsert("imap_messages", ("user", "host", *Record._fields)),
                 ((*self._own, *record) for record in records),
             )
             db.executemany(
-                "INSERT OR REPLACE INTO imap_folders VALUES (?, ?, ?, ?, ?, ?)",
+                upsert("imap_folders", ("user", "host", "folder", *Cursor._fields)),
                 ((*self._own, folder, *cursor) for folder, cursor in (cursors or {}).items()),
             )
 

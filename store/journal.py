@@ -5,18 +5,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..mail.values import Envelope, Heading, Verdict
+from . import nodes
 from .database import Store
 from .kept import as_json, envelope_json
 
 CAUGHT_DAYS = 30
+FORGOTTEN_DAYS = 30  # for which a lesson that a node hands in late cannot undo a forgetting
 
 _DAY = 86400
 _PRUNED_AT_ONCE = 2000  # rows, so that other writers never wait long
 _UNREAD = Heading("", "", "")
 _INSERT = (
     "INSERT INTO journal (time, key, entrance, queue_id, client, sender, recipients, author,"
-    " subject, verdict, score, threshold, reasons, envelope, evidence)"
-    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    " subject, verdict, score, threshold, reasons, envelope, evidence, node)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 
 
@@ -27,21 +29,23 @@ class Entry(NamedTuple):
     verdict: Verdict
 
 
-def write_entries(store: Store, entries: Iterable[Entry]) -> None:
+def write_entries(store: Store, entries: Iterable[Entry], node: str = "") -> None:
     """All in one transaction."""
-    with store.writing() as db:
-        db.executemany(_INSERT, map(_row, entries))
+    with store.writing(alone=False) as db:
+        db.executemany(_INSERT, ((*_row(entry), node) for entry in entries))
 
 
 def prune(store: Store, journal_days: int) -> bool:
     """Delete some of what is past its time, and say whether there was any."""
-    deleted = 0
-    with store.writing() as db:
+    deleted, now = 0, time.time()
+    journal_days = max(journal_days, nodes.longest_journal(store))
+    with store.writing(alone=False) as db:
         for table, days in (("journal", journal_days), ("caught", CAUGHT_DAYS)):
-            deleted += db.execute(
-                f"DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE time < ? LIMIT ?)",
-                (time.time() - days * _DAY, _PRUNED_AT_ONCE),
-            ).rowcount
+            oldest = f"SELECT id FROM {table} WHERE time < ? ORDER BY time LIMIT {_PRUNED_AT_ONCE}"
+            query = f"DELETE FROM {table} WHERE id IN ({oldest})"
+            deleted += db.execute(query, [now - days * _DAY]).rowcount
+        for table, days in (("forgotten", FORGOTTEN_DAYS), ("nodes", nodes.KEPT_DAYS)):
+            db.execute(f"DELETE FROM {table} WHERE time < ?", [now - days * _DAY])
     return deleted > 0
 
 
@@ -78,5 +82,5 @@ def _row(entry: Entry) -> tuple[object, ...]:
 
 
 def _valid(text: str) -> str:
-    """SMTP clients send bytes that are not UTF-8, which neither JSON nor SQLite can hold."""
+    """SMTP clients send bytes that are not UTF-8, which neither JSON nor the store can hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()

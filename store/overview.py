@@ -1,17 +1,18 @@
 """What the dashboard asks of the store. No question reads more than a bounded number of rows.
 
-The journal's ids rise with time, so a stretch of time is a range of ids.
+The journal's ids rise with time, so a stretch of time is a range of ids. Entries that a node wrote
+late are out of that order, and are counted by their own time.
 """
 
+import bisect
 import itertools
-import json
 import random
-import sqlite3
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from .database import Store
+from .engine import Row
 
 PAGE = 50  # rows
 SEARCHED = 20_000  # journal ids that one search goes through
@@ -21,13 +22,13 @@ VERDICTS = ("ham", "spam", "unscanned")
 
 _ENTRY = (
     "id, time, entrance, queue_id, client, sender, recipients, author, subject, verdict, score, "
-    "threshold, reasons"
+    "threshold, reasons, node"
 )
-_SEARCHABLE = ("subject", "author", "sender", "recipients", "queue_id", "client")
+_SEARCHABLE = ("subject", "author", "sender", "recipients", "queue_id", "client", "node")
 _IS_RECENT = f"id > (SELECT max(id) FROM journal) - {RECENT} AND verdict != 'unscanned'"
 # A sender list or the test string settles these, wherever the threshold is.
 _SETTLED = ("SENDER_ALLOWED", "SENDER_BLOCKED", "GTUBE")
-_IS_MOVABLE = f"coalesce(json_extract(reasons, '$[0][0]'), '') NOT IN {_SETTLED}"
+_IS_MOVABLE = " AND ".join(f"""substr(reasons, 1, {len(n) + 4}) != '[["{n}"'""" for n in _SETTLED)
 
 
 class Traffic(NamedTuple):
@@ -36,7 +37,7 @@ class Traffic(NamedTuple):
 
 
 class Page(NamedTuple):
-    rows: list[sqlite3.Row]  # the newest first
+    rows: list[Row]  # the newest first
     older: int | None  # the `before` that goes on from here, if there is more
     back_to: float | None = None  # the time at which a search gave up
 
@@ -48,20 +49,18 @@ def traffic(store: Store, edges: Sequence[float]) -> Traffic:
         store.rows(f"SELECT coalesce(({first}), max(id) + 1, 0) FROM journal", edge)[0][0]
         for edge in edges
     ]
-    spans = [range(*pair) for pair in itertools.pairwise(ids)]
+    spans = [range(*pair) for pair in itertools.pairwise(sorted(ids))]
     estimated = sum(map(len, spans)) > COUNTED
     most = COUNTED // max(1, sum(map(bool, spans))) if estimated else COUNTED
-    counts = []
-    for span in spans:
+    sums: list[defaultdict[str, float]] = [defaultdict(float) for _ in spans]
+    for span in filter(None, spans):
         # Seeded, so that a finished stretch shows the same figures each time.
         chosen = sorted(random.Random(span.start).sample(span, min(most, len(span))))
-        found = store.rows(
-            "SELECT verdict, count(*) FROM json_each(?) AS chosen "
-            "CROSS JOIN journal ON journal.id = chosen.value GROUP BY verdict",
-            json.dumps(chosen),
-        )
-        counts.append(Counter({name: round(n * len(span) / len(chosen)) for name, n in found}))
-    return Traffic(counts, estimated)
+        query = f"SELECT time, verdict FROM journal WHERE id IN ({', '.join(map(str, chosen))})"
+        for when, verdict in store.rows(query):
+            if edges[0] <= when < edges[-1]:
+                sums[bisect.bisect(edges, when) - 1][verdict] += len(span) / len(chosen)
+    return Traffic([Counter({name: round(n) for name, n in s.items()}) for s in sums], estimated)
 
 
 def search(store: Store, text: str, verdict: str, before: int | None) -> Page:
@@ -81,14 +80,14 @@ def search(store: Store, text: str, verdict: str, before: int | None) -> Page:
     return Page(rows, floor + 1, rest[0]["time"]) if rest else Page(rows, None)
 
 
-def uncertain(store: Store) -> list[sqlite3.Row]:
+def uncertain(store: Store) -> list[Row]:
     """The recent entries that came closest to their threshold, the closest first."""
     closeness = "abs(score - threshold), id DESC"
     closest = f"SELECT id FROM journal WHERE {_IS_RECENT} ORDER BY {closeness} LIMIT {PAGE}"
     return store.rows(f"SELECT {_ENTRY} FROM journal WHERE id IN ({closest}) ORDER BY {closeness}")
 
 
-def turned(store: Store, low: float, high: float) -> tuple[int, list[sqlite3.Row]]:
+def turned(store: Store, low: float, high: float) -> tuple[int, list[Row]]:
     """How many recent messages lie between two thresholds, and the latest of them."""
     where = f"FROM journal WHERE {_IS_RECENT} AND score >= ? AND score < ? AND {_IS_MOVABLE}"
     count = store.rows(f"SELECT count(*) {where}", low, high)[0][0]
@@ -108,5 +107,5 @@ def models(store: Store, before: int | None) -> Page:
     return _page(store.rows(query, before or 2**63 - 1))
 
 
-def _page(rows: list[sqlite3.Row]) -> Page:
+def _page(rows: list[Row]) -> Page:
     return Page(rows[:PAGE], rows[PAGE - 1]["id"] if len(rows) > PAGE else None)

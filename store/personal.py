@@ -6,7 +6,6 @@ sender, author or a recipient, in its columns or in the header of the mail that 
 
 import base64
 import re
-import sqlite3
 from collections.abc import Iterator
 
 import msgspec
@@ -15,17 +14,20 @@ from ..errors import MailsiftError
 from ..mail.mime import Message
 from ..mail.route import as_queued
 from .database import Store, StoreError
+from .engine import Row
 from .kept import unpack
+from .schema import key_of
 
-# For each table, the columns that tell a row from the others, and those that name people.
+# For each table, the columns that name people.
 _TABLES = {
-    "journal": (("id",), ("sender", "recipients", "author")),
-    "lessons": (("id",), ("user", "envelope")),
-    "samples": (("id",), ()),
-    "caught": (("id",), ("sender", "recipients")),
-    "correspondents": (("user", "kind", "value"), ("user", "value")),
-    "imap_folders": (("user", "host", "folder"), ("user",)),
-    "imap_messages": (("user", "host", "digest"), ("user",)),
+    "journal": ("sender", "recipients", "author"),
+    "lessons": ("user", "envelope"),
+    "forgotten": ("user",),
+    "samples": (),
+    "caught": ("sender", "recipients"),
+    "correspondents": ("user", "value"),
+    "imap_folders": ("user",),
+    "imap_messages": ("user",),
 }
 _WITH_MAIL = ("lessons", "samples", "caught")
 _FIELDS = {"from", "sender", "return-path", "to", "cc", "bcc", "delivered-to", "x-original-to"}
@@ -48,28 +50,21 @@ class Person:
         # SQLite folds the case of ASCII alone.
         self._clue = max(re.findall(r"[a-z0-9]*", local), key=len)
 
-    def rows(self, store: Store, table: str) -> Iterator[sqlite3.Row]:
-        keys, naming = _TABLES[table]
+    def rows(self, store: Store, table: str) -> Iterator[Row]:
+        naming = _TABLES[table]
         if not self._domain:
             if "user" in naming:
                 yield from store.rows(f"SELECT * FROM {table} WHERE user = ?", self.address)
             return
-        likely = " OR ".join(f"instr(lower({column}), ?1)" for column in naming)
         if table in _WITH_MAIL:
-            likely = "?1 IS NOT NULL"
-        query = f"SELECT * FROM {table} WHERE ({likely})"
-        if keys != ("id",):
-            yield from (row for row in store.rows(query, self._clue) if self._named(table, row))
-            return
-        last = -1
-        while page := store.rows(
-            f"{query} AND id > ?2 ORDER BY id LIMIT {_PAGE}", self._clue, last
-        ):
-            yield from (row for row in page if self._named(table, row))
-            last = page[-1]["id"]
+            pages = store.pages(table, _PAGE)
+        else:
+            likely = " OR ".join(f"{column} LIKE ?" for column in naming)
+            pages = store.pages(table, _PAGE, likely, *[f"%{self._clue}%"] * len(naming))
+        yield from (row for page in pages for row in page if self._named(table, row))
 
-    def _named(self, table: str, row: sqlite3.Row) -> bool:
-        texts = [row[column] or "" for column in _TABLES[table][1]]
+    def _named(self, table: str, row: Row) -> bool:
+        texts = [row[column] or "" for column in _TABLES[table]]
         if table in _WITH_MAIL:
             fields = Message(as_queued(unpack(row["mail"]))).fields
             # Fields are read as Latin-1, and an address beyond ASCII is UTF-8 (RFC 6532).
@@ -93,19 +88,24 @@ def export(store: Store, person: Person) -> Iterator[dict[str, object]]:
 
 
 def erase(store: Store, person: Person) -> dict[str, int]:
-    """Remove their rows, from the disk too. Returns how many each table had."""
+    """Remove their rows, and in SQLite from the disk too. Returns how many each table had."""
     found = {
-        table: [[row[key] for key in keys] for row in person.rows(store, table)]
-        for table, (keys, _) in _TABLES.items()
+        table: [[row[key] for key in key_of(table)] for row in person.rows(store, table)]
+        for table in _TABLES
     }
     with store.writing() as db:
         for table, rows in found.items():
-            match = " AND ".join(f"{key} = ?" for key in _TABLES[table][0])
+            match = " AND ".join(f"{key} = ?" for key in key_of(table))
             db.executemany(f"DELETE FROM {table} WHERE {match}", rows)
-    # Copies of a row may be left in pages that it has moved from, and in the write-ahead log.
+    if not store.shared:
+        _scrub(store)
+    return {table: len(rows) for table, rows in found.items()}
+
+
+def _scrub(store: Store) -> None:
+    """Copies of a row may be left in pages that it has moved from, and in the write-ahead log."""
     store.rows("VACUUM")
     if store.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
         raise StoreError(
-            f"the rows are deleted, but a reader keeps copies in {store.path}-wal: erase again"
+            f"the rows are deleted, but a reader keeps copies in {store.name}-wal: erase again"
         )
-    return {table: len(rows) for table, rows in found.items()}

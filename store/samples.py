@@ -36,12 +36,14 @@ class Sampler:
     def save(self, store: Store) -> None:
         """Put this sample in place of the one before. Ids are in delivery order."""
         now = time.time()
+        # Of a message that was drawn twice, the later copy.
+        rows = {row[1]: row for row in sorted(self._kept[False] + self._kept[True])}
         with store.writing() as db:
             db.execute("DELETE FROM samples")
             db.executemany(
-                "INSERT OR REPLACE INTO samples (time, id, key, spam, category, mail)"
+                "INSERT INTO samples (time, id, key, spam, category, mail)"
                 " VALUES (?, ?, ?, ?, ?, ?)",
-                ((now, *row) for row in sorted(self._kept[False] + self._kept[True])),
+                ((now, *row) for row in rows.values()),
             )
 
 

@@ -4,7 +4,10 @@ import os
 
 import pytest
 from hypothesis import settings
+from postgres_support import Postgres
 from smtp_support import Sink
+
+from mailsift.store.database import Store
 
 settings.register_profile("mailsift", derandomize=True, deadline=None, database=None)
 settings.load_profile("mailsift")
@@ -26,3 +29,23 @@ def _apart_from_this_machine(tmp_path_factory):
 def sink():
     with Sink() as sink:
         yield sink
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.cluster)])
+def place(request, tmp_path):
+    """Where an empty store of each kind is."""
+    if request.param == "sqlite":
+        return str(tmp_path / "state")
+    return request.getfixturevalue("postgres").database()
+
+
+@pytest.fixture
+def store(place):
+    with Store(place) as store:
+        yield store

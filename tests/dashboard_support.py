@@ -15,7 +15,7 @@ from urllib.parse import urlencode
 
 from mailsift.config import Config, Dns, Web
 from mailsift.pipeline import Pipeline, open_model
-from mailsift.store.database import Store
+from mailsift.store.database import Store, insert
 from mailsift.web.server import serve_dashboard
 
 MAIL = {
@@ -31,11 +31,6 @@ MAIL = {
 }
 
 
-def insert(db, table, **row):
-    db.execute(f"INSERT INTO {table} ({','.join(row)}) VALUES ({','.join('?' * len(row))})",
-               [*row.values()])  # fmt: skip
-
-
 def add_entry(db, when, score, subject, author="a@example.org", reasons=None, **more):
     row = {
         "time": when, "key": "k", "entrance": "proxy", "queue_id": "4F2A1B", "client": "192.0.2.7",
@@ -44,15 +39,16 @@ def add_entry(db, when, score, subject, author="a@example.org", reasons=None, **
         "threshold": 5.0, "envelope": "{}",
         "reasons": json.dumps(reasons or [["BODY_WORDS", score, "the words of the text"]]),
     }  # fmt: skip
-    insert(db, "journal", **row | more)
+    insert(db, "journal", row | more)
 
 
 def add_lesson(db, subject, author, spam, before, after, user="sales@example.org"):
-    insert(
-        db, "lessons", time=time.time(), user=user, key=subject, spam=spam, source="imap",
-        author=author, subject=subject, score_before=before, score_after=after, envelope="{}",
-        features="{}", vector=b"", mail=b"",
-    )  # fmt: skip
+    row = {
+        "time": time.time(), "user": user, "key": subject, "spam": spam, "source": "imap",
+        "author": author, "subject": subject, "score_before": before, "score_after": after,
+        "envelope": "{}", "features": "{}", "vector": b"", "mail": b"",
+    }  # fmt: skip
+    insert(db, "lessons", row)
 
 
 def fill(state, count, days=30):
@@ -70,8 +66,8 @@ def fill(state, count, days=30):
         add_lesson(db, *MAIL["ham"][2], False, 5.8, -1.4, "office@example.org")
         add_lesson(db, *MAIL["spam"][1], True, 2.6, 9.1)
         for event, cost, before in [("trained", None, None), ("refused", 0.031, 0.024)]:
-            insert(db, "models", time=now, event=event, ham=4200, spam=1800, cost=cost,
-                   cost_before=before, note="")  # fmt: skip
+            counts = {"time": now, "event": event, "ham": 4200, "spam": 1800}
+            insert(db, "models", counts | {"cost": cost, "cost_before": before, "note": ""})
 
 
 class Dashboard:

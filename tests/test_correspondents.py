@@ -13,17 +13,10 @@ from mailsift.mail.mime import Message
 from mailsift.mail.values import Envelope
 from mailsift.milter.proxy import OutgoingServer
 from mailsift.store.correspondents import ADDRESS, Correspondents
-from mailsift.store.database import Store
 
 SENT = b"X-Spam-Flag: YES\r\nMessage-ID: <One@x.test>\r\n\r\n.pills caf\xe9\r\n"
 ANSWER = Message(b"References: <zero@x.test>\r\n <One@x.test>\r\n\r\nYes.\r\n")
 TO_BOB = Envelope("Ann@x.test", ("Bob@y.test",))
-
-
-@pytest.fixture
-def store(tmp_path):
-    with Store(str(tmp_path)) as store:
-        yield store
 
 
 def credit(store, author, *recipients):
@@ -62,7 +55,8 @@ def test_entries_are_bounded_in_number_and_age(store):
     crowd = tuple(f"{n}@y.test" for n in range(ADDRESS.most))
     note_sent(store, b"\r\n", TO_BOB._replace(recipients=crowd))
     assert credit(store, "bob@y.test", "ann@x.test") == ["REPLY_TO_OWN"]
-    store.rows("UPDATE correspondents SET time = ?", time.time() - 366 * 86400)
+    with store.writing() as db:
+        db.execute("UPDATE correspondents SET time = ?", [time.time() - 366 * 86400])
     assert credit(store, "1@y.test", "ann@x.test") == []
     note_sent(store, SENT, TO_BOB._replace(sender="kim@x.test"))
     assert {row["user"] for row in store.rows("SELECT user FROM correspondents")} == {"kim@x.test"}

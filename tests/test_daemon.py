@@ -17,8 +17,8 @@ from mailsift.daemon.watch import POLL, SETTLE
 from mailsift.mail.printable import printable
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)

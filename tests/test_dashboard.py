@@ -99,10 +99,10 @@ def test_following_the_links_finds_each_match_once(site, tmp_path, monkeypatch):
     assert links == {"Older", "Search older", None}
 
 
-def test_traffic_is_exact_when_small_and_close_when_sampled(tmp_path, monkeypatch):
-    fill(tmp_path, 4000)
+def test_traffic_is_exact_when_small_and_close_when_sampled(place, monkeypatch):
+    fill(place, 4000)
     edges = [0, time.time() - 10 * 86400, time.time(), time.time() + 1]
-    with Store(tmp_path) as store:
+    with Store(place) as store:
         query = "SELECT verdict, count(*) FROM journal WHERE time < ? GROUP BY verdict"
         truth = dict(store.rows(query, edges[1]))
         exact = overview.traffic(store, edges)
@@ -112,8 +112,8 @@ def test_traffic_is_exact_when_small_and_close_when_sampled(tmp_path, monkeypatc
     assert sampled.estimated and dict(sampled.counts[0]) == pytest.approx(truth, rel=0.15)
 
 
-def test_the_closest_come_first_and_listed_senders_do_not_turn(tmp_path):
-    with Store(tmp_path) as store:
+def test_the_closest_come_first_and_listed_senders_do_not_turn(place):
+    with Store(place) as store:
         with store.writing() as db:
             for score in (9, 4.8, 5, -3):
                 add_entry(db, 0, score, "")

@@ -27,7 +27,6 @@ from mailsift.milter.actions import NOT_KEPT_REPLY
 from mailsift.milter.packets import Decoder
 from mailsift.milter.server import MilterServer
 from mailsift.pipeline import Pipeline, open_model
-from mailsift.store.database import Store
 
 LEARNING = Learning(honeypots=("H@Example.test", "i@example.test"))
 RAW = b"Subject: offer \x1b[2J\r\nMessage-ID: <1@x.test>\r\n\r\ncheap pills caf\xe9\r\n"
@@ -179,14 +178,8 @@ def test_authenticated_mail_is_noted_and_not_trapped():
 
 
 @pytest.fixture
-def store(tmp_path):
-    with Store(str(tmp_path / "state")) as store:
-        yield store
-
-
-@pytest.fixture
-def catch(store):
-    config = Config(state_dir=str(store.path.parent))
+def catch(store, tmp_path):
+    config = Config(state_dir=str(tmp_path))
     teacher = Teacher(store, Pipeline(config, open_model(config)))
 
     def catch(raw, envelope=TRAPPED):
@@ -211,15 +204,16 @@ def test_the_oldest_mail_goes_by_size_and_by_age(store, catch, monkeypatch):
     for seed in range(4):
         catch(RAW + random.Random(seed).randbytes(1000))
     assert [each.id for each in honeypots.list_caught(store)] == [3, 4]
-    store.rows("UPDATE caught SET time = ? WHERE id = 3", time.time() - 31 * 86400)
+    with store.writing() as db:
+        db.execute("UPDATE caught SET time = ? WHERE id = 3", [time.time() - 31 * 86400])
     assert honeypots.recover(store, 3) is None
     catch(RAW)
-    assert [row["id"] for row in store.rows("SELECT id FROM caught")] == [4, 5]
+    assert [row["id"] for row in store.rows("SELECT id FROM caught ORDER BY id")] == [4, 5]
 
 
-def test_caught_lists_and_recovers_the_whole_message(catch, tmp_path):
+def test_caught_lists_and_recovers_the_whole_message(catch, store, place, tmp_path):
     config = tmp_path / "mailsift.toml"
-    config.write_text('state_dir = "state"\n')
+    config.write_text(f'{"store" if store.shared else "state_dir"} = "{place}"\n')
     catch(big := RAW + b"pills\r\n" * 60_000)
     listing = mailsift("caught", "--config", config).stdout
     assert listing.endswith(b"<s@example.org> to h@example.test  offer \\x1b[2J\n")

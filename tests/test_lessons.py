@@ -14,7 +14,6 @@ from mailsift.model.lessons import SITE, Lesson, Taught
 from mailsift.model.training import train
 from mailsift.pipeline import Pipeline
 from mailsift.store import lessons as stored
-from mailsift.store.database import Store
 
 MODEL = train(examples(80), Config())
 PITCH = (
@@ -81,12 +80,6 @@ def test_adding_lessons_one_by_one_gives_what_loading_them_all_gives():
         assert ours == Taught(MODEL, 5.0, given).reasons(vector(NEXT), 0.0, ["sam"])
 
 
-@pytest.fixture
-def store(tmp_path):
-    with Store(str(tmp_path)) as store:
-        yield store
-
-
 def teacher(store):
     return Teacher(store, Pipeline(Config(), MODEL))
 
@@ -130,3 +123,24 @@ def test_a_user_past_the_limit_loses_only_their_own_oldest(store, monkeypatch):
         "sam",
         "sam",
     ]
+
+
+def test_following_changes_gives_what_a_new_start_would(store, monkeypatch):
+    monkeypatch.setattr("mailsift.model.lessons._PER_KEY", 3)
+    monkeypatch.setattr(stored, "MOST_OF_A_USER", 4)
+    dice, teach, running = random.Random(1), teacher(store).teach, Pipeline(Config(), MODEL)
+    mail = [FIRST, NEXT, *(b"Message-ID: <%d@x>\n" % n + FIRST for n in range(6))]
+    users = [SITE, *(f"user{n}" for n in range(15))]
+    for step in range(120):
+        teach(
+            dice.choice(mail),
+            dice.choice([True, True, False, None]),
+            dice.choice(users[: 2 + step]),
+            "x",
+        )
+        running.follow(store)
+        if step % 10 == 9:
+            (fresh := Pipeline(Config(), MODEL)).follow(store)
+            for user in users[1:4]:
+                envelope = Envelope(recipients=(user,))
+                assert running.judge(NEXT, envelope).reasons == fresh.judge(NEXT, envelope).reasons

@@ -10,16 +10,17 @@ import pytest
 from cli_support import MAILSIFT, mailsift, refusal, write_corpus
 from made_mail import examples, message, words
 
-from mailsift.cli.train import put_in_force
 from mailsift.config import Config, Features
 from mailsift.feedback import retrain_mail
+from mailsift.feedback.publishing import put_in_force
 from mailsift.feedback.retrain import retrain
 from mailsift.feedback.teacher import Teacher
 from mailsift.model import file
 from mailsift.model.training import train
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.store.database import Store
-from mailsift.store.history import entries, model_lock
+from mailsift.store.history import entries
+from mailsift.store.in_force import changing_model
 from mailsift.store.samples import Sampler, stored_samples
 
 
@@ -123,7 +124,7 @@ def test_changed_feature_settings_go_through_the_gate(tmp_path):
 
 def test_one_retrain_at_a_time(tmp_path):
     config = site(tmp_path)
-    with model_lock(config.model_path, wait=False):
+    with changing_model(config, wait=False):
         assert "Another retrain" in retrain(config).message
 
 

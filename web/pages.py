@@ -18,7 +18,8 @@ from ..model.scored import held_out_mail
 from ..model.sweep import Sweep, sweep
 from ..pipeline import Pipeline
 from ..store import overview
-from ..store.database import Store
+from ..store.database import DEADLINE, Store
+from ..store.nodes import all_nodes
 from .templating import text_environment
 
 Query = Mapping[str, str]
@@ -82,6 +83,11 @@ def models(pipeline: Pipeline, query: Query) -> Values:
         return {"page": overview.models(store, _before(query))}
 
 
+def nodes(pipeline: Pipeline, _: Query) -> Values:
+    with _store(pipeline) as store:
+        return {"nodes": all_nodes(store)}
+
+
 def threshold(pipeline: Pipeline, query: Query) -> Values:
     now = pipeline.threshold
     low, high = math.floor(now) - _REACH, math.ceil(now) + _REACH
@@ -125,7 +131,7 @@ def check(pipeline: Pipeline, raw: bytes | None) -> Values:
 
 
 PAGES: dict[str, Page] = {"/": traffic} | {
-    f"/{page.__name__}": page for page in (journal, uncertain, lessons, models, threshold)
+    f"/{page.__name__}": page for page in (journal, uncertain, lessons, models, nodes, threshold)
 }
 
 
@@ -153,7 +159,7 @@ def _swept(pipeline: Pipeline) -> Sweep | None:
 
 
 def _store(pipeline: Pipeline) -> Store:
-    return Store(pipeline.config.state_dir, wait=1.0)
+    return Store(pipeline.config.store_place, 1.0, DEADLINE)
 
 
 def _choice(query: Query, name: str, choices: tuple[str, ...]) -> str:

@@ -116,6 +116,7 @@ def _stopped(request: Request) -> Response | None:
 
 def _html(request: Request, template: str, status: int = 200, **values: object) -> Response:
     frame = {"here": request.scope["path"], "signed_in": request.state.signed_in}
+    frame["shared"] = bool(request.state.pipeline.config.store)
     return HTMLResponse(pages.render(template, frame | values), status)
 
 

@@ -1,0 +1,64 @@
+"""`mailsift share`: copy this machine's store and model into the shared store."""
+
+from pathlib import Path
+
+import click
+
+from ..config import Config
+from ..errors import MailsiftError
+from ..mail.printable import printable
+from ..model.file import dump_model, load_model
+from ..store import transfer
+from ..store.database import Store, store_exists, store_path
+from ..store.history import Entry, digest_of, record
+from ..store.in_force import changing_model
+from .common import Setup, progress, setup_options
+
+
+@click.command()
+@setup_options
+def share(setup: Setup) -> None:
+    """Copy this machine's store and model into the shared store. Running it again does no harm.
+
+    With --model, publish that file to all nodes and copy nothing.
+    """
+    config = Setup(setup.config_file, None).config()
+    if not config.store:
+        raise MailsiftError('there is no shared store: set store = "postgresql://..." first')
+    if setup.model_file:
+        _publish(config, setup.model_file)
+        return
+    if not store_exists(config.state_dir):
+        raise MailsiftError(f"there is no store to copy: {store_path(config.state_dir)}")
+    counts = {}
+    with Store(config.state_dir) as own, Store(config.store) as shared, progress() as show:
+        for table in (*transfer.DEPOSITED, *transfer.IMAP, "journal"):
+            show(f"Copying {table}")
+            counts[table] = transfer.copy_table(own, shared, table, config.node_name)
+        show("Copying the model")
+        outcome = _copy_model(config, own, shared)
+    rows = ", ".join(f"{table} {count:,}" for table, count in counts.items() if count)
+    click.echo(printable(f"Now in {shared.name}: {rows or 'no rows, as there were none'}."))
+    click.echo(outcome)
+    click.echo(printable(f"{own.name} is no longer used; `data --erase` does not reach it."))
+
+
+def _copy_model(config: Config, own: Store, shared: Store) -> str:
+    with changing_model(config, wait=True) as models:
+        if models.exists():
+            return "A model is published already. It stays, with its sample and history."
+        if not config.model_path.exists():
+            return "This machine has no trained model to publish."
+        file = dump_model(load_model(config.model_path))
+        transfer.copy_training(own, shared)
+        models.install(file)
+    return "The model is published, with its sample and history."
+
+
+def _publish(config: Config, path: Path) -> None:
+    model = load_model(path)
+    with changing_model(config, wait=True) as models, Store(config.store_place) as store:
+        models.install(dump_model(model))
+        note = f"Published the model of {model.created}."
+        record(store, Entry("published", model.ham, model.spam, note, digest=digest_of(model)))
+    click.echo(printable(note))

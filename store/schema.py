@@ -1,0 +1,78 @@
+"""The store's tables, in SQLite's dialect, which `postgres` translates.
+
+A store's version is the number of MIGRATIONS that it has had. A released migration is never
+edited; a change is a new one at the end.
+"""
+
+MIGRATIONS = (
+    """
+    CREATE TABLE journal (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL, entrance TEXT NOT NULL,
+        queue_id TEXT, client TEXT, sender TEXT, recipients TEXT NOT NULL, author TEXT NOT NULL,
+        subject TEXT NOT NULL, verdict TEXT NOT NULL, score REAL NOT NULL,
+        threshold REAL NOT NULL, reasons TEXT NOT NULL, envelope TEXT NOT NULL, evidence TEXT
+    );
+    CREATE INDEX journal_by_time ON journal (time);
+    CREATE INDEX journal_by_key ON journal (key);
+    CREATE TABLE lessons (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, user TEXT NOT NULL,
+        key TEXT NOT NULL, spam INTEGER NOT NULL, source TEXT NOT NULL, author TEXT NOT NULL,
+        subject TEXT NOT NULL, score_before REAL NOT NULL, score_after REAL NOT NULL,
+        envelope TEXT NOT NULL, evidence TEXT, features TEXT NOT NULL, vector BLOB NOT NULL,
+        mail BLOB NOT NULL, UNIQUE (user, key)
+    );
+    CREATE TABLE samples (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL UNIQUE,
+        spam INTEGER NOT NULL, category TEXT NOT NULL, mail BLOB NOT NULL
+    );
+    CREATE TABLE caught (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, key TEXT NOT NULL, sender TEXT,
+        recipients TEXT NOT NULL, subject TEXT NOT NULL, mail BLOB NOT NULL
+    );
+    CREATE TABLE correspondents (
+        user TEXT NOT NULL, kind TEXT NOT NULL, value TEXT NOT NULL, time REAL NOT NULL,
+        PRIMARY KEY (user, kind, value)
+    ) WITHOUT ROWID;
+    CREATE INDEX correspondents_by_time ON correspondents (time);
+    CREATE TABLE imap_folders (
+        user TEXT NOT NULL, host TEXT NOT NULL, folder TEXT NOT NULL, validity INTEGER NOT NULL,
+        next_uid INTEGER NOT NULL, renumbered INTEGER NOT NULL, PRIMARY KEY (user, host, folder)
+    ) WITHOUT ROWID;
+    CREATE TABLE imap_messages (
+        user TEXT NOT NULL, host TEXT NOT NULL, digest TEXT NOT NULL, key TEXT NOT NULL,
+        state TEXT NOT NULL, validity INTEGER, uid INTEGER, PRIMARY KEY (user, host, digest)
+    ) WITHOUT ROWID;
+    CREATE INDEX imap_messages_by_key ON imap_messages (key);
+    CREATE TABLE models (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, event TEXT NOT NULL, ham INTEGER NOT NULL,
+        spam INTEGER NOT NULL, cost REAL, cost_before REAL, note TEXT NOT NULL,
+        digest TEXT NOT NULL DEFAULT '', basis TEXT NOT NULL DEFAULT '',
+        last_lesson INTEGER NOT NULL DEFAULT 0, from_scratch INTEGER NOT NULL DEFAULT 0
+    )
+    """,
+    """
+    ALTER TABLE journal ADD COLUMN node TEXT NOT NULL DEFAULT '';
+    CREATE TABLE forgotten (
+        user TEXT NOT NULL, key TEXT NOT NULL, time REAL NOT NULL, PRIMARY KEY (user, key)
+    ) WITHOUT ROWID;
+    CREATE TABLE published (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, checksum TEXT NOT NULL, file BLOB NOT NULL
+    );
+    CREATE TABLE nodes (
+        name TEXT NOT NULL PRIMARY KEY, time REAL NOT NULL, journal_days INTEGER NOT NULL,
+        status TEXT NOT NULL
+    ) WITHOUT ROWID
+    """,
+)
+
+_KEYS = {
+    "correspondents": ("user", "kind", "value"),
+    "forgotten": ("user", "key"),
+    "imap_folders": ("user", "host", "folder"),
+    "imap_messages": ("user", "host", "digest"),
+}
+
+
+def key_of(table: str) -> tuple[str, ...]:
+    """The columns that tell a row from the others."""
+    return _KEYS.get(table, ("id",))
