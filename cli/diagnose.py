@@ -6,26 +6,30 @@ from ..store.examples import LabelledMail
 from .common import Setup, progress, setup_options
 from .labelled import mail_options
 from .reporting import Output, report_options
+from .scheduler import crew_at, scheduler_option
 
 
 @click.command()
 @setup_options
 @mail_options
+@scheduler_option
 @report_options
 @click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
-def diagnose(setup: Setup, mail: LabelledMail, output: Output, from_scratch: bool) -> None:
+def diagnose(
+    setup: Setup, mail: LabelledMail, output: Output, from_scratch: bool, scheduler: str | None
+) -> None:
     """Train on the older mail, study the mistakes on newer mail, and say what to try next.
 
     No model is written. A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain
     or gzip), or -.
     """
     config = setup.config()
-    with progress() as show:
+    with progress() as show, crew_at(scheduler) as crew:
         show("Starting")
         from ..model.diagnosis import diagnose as examine
         from ..model.file import STARTER_PATH, load_model
         from ..web.diagnosis import diagnosis_report
 
         base = None if from_scratch else load_model(STARTER_PATH)
-        found = examine(mail.examples(show), config, base, show)
+        found = examine(mail.examples(show), config, base, show, crew)
     output.emit(found.as_data(), lambda: diagnosis_report(found))

@@ -12,10 +12,12 @@ import tomlkit
 from ..config import Config
 from ..configfile import find_config, parse_config
 from ..errors import MailsiftError
+from ..model.crew import all_cores
 from ..store.examples import LabelledMail
 from .common import Setup, progress, setup_options
 from .labelled import mail_options
 from .reporting import Output, report_options
+from .scheduler import crew_at, scheduler_option
 
 if TYPE_CHECKING:
     from ..model.trials import Judged, Trial
@@ -96,6 +98,7 @@ def _row(
 @click.command()
 @setup_options
 @mail_options
+@scheduler_option
 @report_options
 @click.option(
     "--try",
@@ -124,6 +127,7 @@ def experiment(
     max_size: float,
     max_fp_rate: float,
     write: bool,
+    scheduler: str | None,
 ) -> None:
     """Try other settings on the same mail, and name the best.
 
@@ -142,8 +146,8 @@ def experiment(
         raise MailsiftError(f"that is more than {MOST_TRIALS} trials")
     configs = [_changed(config, change) for change in changes]
     trials = []
-    with progress() as show:
-        study = Experiment(mail.examples(show), configs)
+    with progress() as show, crew_at(scheduler, all_cores) as crew:
+        study = Experiment(mail.examples(show), configs, crew)
         show(f"Trial 1 of {len(configs)}")
         for trial in study.run():
             trials.append(trial)

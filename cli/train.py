@@ -12,6 +12,7 @@ from ..store.examples import LabelledMail
 from ..store.files import check_writable, write_atomically
 from .common import Setup, progress, setup_options, warn
 from .labelled import mail_options
+from .scheduler import crew_at, scheduler_option
 
 if TYPE_CHECKING:
     from ..model.metrics import Metrics
@@ -20,15 +21,16 @@ if TYPE_CHECKING:
 @click.command()
 @setup_options
 @mail_options
+@scheduler_option
 @click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
-def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
+def train(setup: Setup, mail: LabelledMail, from_scratch: bool, scheduler: str | None) -> None:
     """Learn from your own mail and write the model. A running daemon picks it up.
 
     A SOURCE is a message file, a folder of them, a Maildir, an mbox (plain or gzip), or -.
     """
     config = setup.config()
     check_writable(config.model_path)
-    with progress() as show:
+    with progress() as show, crew_at(scheduler) as crew:
         show("Starting")
         with _without_collection():
             from ..feedback.publishing import put_in_force
@@ -42,13 +44,13 @@ def train(setup: Setup, mail: LabelledMail, from_scratch: bool) -> None:
         base = None if from_scratch else load_model(STARTER_PATH)
         examples = mail.examples(show)
         if setup.model_file:  # an experiment, which leaves the store alone
-            model = fit(examples, config, base, show)
+            model = fit(examples, config, base, show, crew)
             write_atomically(config.model_path, dump_model(model))
         else:
             if config.store:
                 Store(config.store).close()  # fail now, rather than after long work
             sampler = Sampler()
-            model = fit(sampler.watch(examples), config, base, show)
+            model = fit(sampler.watch(examples), config, base, show, crew)
             warn(put_in_force(model, sampler, from_scratch, config))
 
     scores, spam, categories = model.held_out

@@ -46,8 +46,7 @@ class Material(NamedTuple):
 
 def read_samples(store: Store, config: Config) -> tuple[Corpus, list[str]]:
     """The samples and their keys."""
-    keys: list[str] = []
-    return Corpus.read(stored_samples(store), config, lambda each, _: keys.append(each.name)), keys
+    return Corpus.read_noting(stored_samples(store), config, lambda each, _: each.name)
 
 
 def read_reports(store: Store, config: Config, last_lesson: int) -> list[Report]:

@@ -119,19 +119,16 @@ def compare(
 
 def _read(examples: Iterable[Example], config: Config) -> tuple[Corpus, list[_Note]]:
     notes: list[_Note] = []
-    latest: Message
 
     def unwrapped() -> Iterator[Example]:
-        nonlocal latest
         for example in examples:
-            latest = Message(example.raw)
-            yield example._replace(raw=as_sent(latest))
+            message = Message(example.raw)
+            subject = message.header("subject")[:_LONGEST_QUOTE]
+            notes.append(_Note(example.name, subject, read_marks(message)))
+            yield example._replace(name=str(len(notes) - 1), raw=as_sent(message))
 
-    def note(example: Example, _: object) -> None:
-        subject = latest.header("subject")[:_LONGEST_QUOTE]
-        notes.append(_Note(example.name, subject, read_marks(latest)))
-
-    return Corpus.read(unwrapped(), config, note), notes
+    corpus, kept = Corpus.read_noting(unwrapped(), config, lambda example, _: int(example.name))
+    return corpus, [notes[number] for number in kept]
 
 
 def _side(spam: NDArray[np.bool_], tagged: NDArray[np.bool_], costs: Floats) -> Side:

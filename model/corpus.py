@@ -1,9 +1,9 @@
 """Training mail as vectors, and the folds that it is cut into."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +14,13 @@ from ..features.groups import SIZE, Sample, Slots, vectorise
 from ..features.kinds import guess_kind
 from ..mail.values import Envelope, Example
 from .batch import Batch, Counts
+from .crew import Crew, T, here, portable
 from .vectors import Rows as Rows
-from .vectors import Shelf, Vectors, chunks
+from .vectors import Shelf, Vectors
 
-Note = Callable[[Example, Sample], None]
+Note = Callable[[Example, Sample], Any]
 
+_RUN, _RUN_BYTES = 200, 4 << 20  # of mail in one task
 _FEW = 30_000  # messages whose counts fit in 16 bits, which saves a small fit 17 MB a tally
 
 
@@ -29,17 +31,15 @@ class Extracted(NamedTuple):
     spam: list[bool]
     categories: list[str]
     automatic: list[bool]
+    notes: list[Any]
 
 
-def extract(
-    examples: Iterable[Example], kinds: Sequence[Features], config: Config, note: Note | None = None
+def _extract(
+    examples: Iterable[Example], kinds: Sequence[Features], config: Config, note: Note | None
 ) -> Extracted:
-    """Each message is parsed once. Spam that comes without a category gets the built-in tagger's.
-
-    `note` is called for each message that becomes a row.
-    """
+    """Each message is parsed once. Spam without a category gets the built-in tagger's."""
     vectors: list[list[Slots]] = [[] for _ in kinds]
-    spam, categories, automatic = [], [], []
+    spam, categories, automatic, notes = [], [], [], []
     for example in examples:
         reading = read(example.raw, Envelope(), config)
         evidence = stored_evidence(reading, config)
@@ -49,27 +49,46 @@ def extract(
         for found, sample in zip(vectors, samples, strict=True):
             found.append(vectorise(sample))
         if note:
-            note(example, samples[0])
+            notes.append(note(example, samples[0]))
         spam.append(example.spam)
         automatic.append(example.spam and not example.category)
         categories.append(guess_kind(samples[0]) if automatic[-1] else example.category)
-    return Extracted([*map(Batch.of, vectors)], spam, categories, automatic)
+    return Extracted([*map(Batch.of, vectors)], spam, categories, automatic, notes)
 
 
-def gather(runs: Iterable[Extracted], kinds: int) -> list["Corpus"]:
-    """A corpus for each set of feature settings. It holds one run at a time."""
-    shelves = [Shelf() for _ in range(kinds)]
+def _runs(examples: Iterable[Example]) -> Iterator[list[Example]]:
+    run, size = [], 0
+    for example in examples:
+        run.append(example)
+        size += len(example.raw)
+        if len(run) == _RUN or size >= _RUN_BYTES:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
+
+
+def read_corpora(
+    examples: Iterable[Example],
+    kinds: Sequence[Features],
+    config: Config,
+    crew: Crew = here,
+    note: Note | None = None,
+) -> tuple[list["Corpus"], list[Any]]:
+    """A corpus for each set of feature settings, and what `note` makes of each of their rows."""
+    config, shelves, notes = portable(config), [Shelf() for _ in kinds], []
     spam: list[bool] = []
     categories: list[str] = []
     automatic: list[bool] = []
-    for run in runs:
+    for run in crew(partial(_extract, mail, kinds, config, note) for mail in _runs(examples)):
         for shelf, batch in zip(shelves, run.batches, strict=True):
             shelf.add(batch)
         spam += run.spam
         categories += run.categories
         automatic += run.automatic
+        notes += run.notes
     labels, guessed = np.array(spam, bool), np.array(automatic, bool)
-    return [Corpus(shelf.vectors(), labels, categories, automatic=guessed) for shelf in shelves]
+    return [Corpus(s.vectors(), labels, categories, automatic=guessed) for s in shelves], notes
 
 
 class Corpus:
@@ -90,13 +109,24 @@ class Corpus:
         self.automatic = automatic  # whose category is the tagger's guess; else nobody's
 
     @staticmethod
-    def read(examples: Iterable[Example], config: Config, note: Note | None = None) -> "Corpus":
-        """Extracts in this process, one message at a time."""
-        runs = (extract(chunk, [config.features], config, note) for chunk in chunks(examples))
-        return gather(runs, 1)[0]
+    def read(examples: Iterable[Example], config: Config, crew: Crew = here) -> "Corpus":
+        return read_corpora(examples, [config.features], config, crew)[0][0]
+
+    @staticmethod
+    def read_noting(
+        examples: Iterable[Example],
+        config: Config,
+        note: Callable[[Example, Sample], T],
+        crew: Crew = here,
+    ) -> tuple["Corpus", list[T]]:
+        (corpus,), notes = read_corpora(examples, [config.features], config, crew, note)
+        return corpus, notes
 
     def __len__(self) -> int:
         return len(self.vectors)
+
+    def features(self) -> int:
+        return int(self.vectors.sizes().sum())
 
     def part(self, rows: Rows) -> "Corpus":
         return Corpus(

@@ -5,6 +5,9 @@ Dev error is taken at that model's own threshold. Train error is taken at the be
 the training mail, so that it counts only what the model cannot tell apart.
 """
 
+from collections.abc import Callable
+from functools import partial
+from itertools import starmap
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +15,7 @@ from msgspec.structs import replace
 
 from ..config import Config
 from .corpus import Corpus, Rows
+from .crew import Crew, here, portable, run_trials
 from .intervals import paired_interval
 from .linear import Line
 from .metrics import Metrics, least_cost, measure
@@ -55,27 +59,35 @@ def scores_of(model: Model, corpus: Corpus, rows: Rows | None = None) -> Floats:
 
 
 def trace_curves(
-    train: Corpus, dev: Corpus, config: Config, base: Model | None, progress: Progress
+    train: Corpus, dev: Corpus, config: Config, base: Model | None, progress: Progress, crew: Crew
 ) -> Curves:
     progress(f"Training on {len(train):,} messages")
-    model = fit_model(train, config, base)
+    model = fit_model(train, config, base, crew=crew)
     current = _point(model, train, dev, config)
     if base and base.features != config.features:
         base = None  # the first fit has said so
 
-    def trial(mail: Corpus, strength: float) -> Point:
+    def trial(mail: Corpus, strength: float) -> Callable[..., Point]:
         progress(f"Training on {len(mail):,} messages with regularisation {strength:g}")
         changed = replace(config, training=replace(config.training, regularisation=strength))
-        return _point(fit_model(mail, changed, base), mail, dev, changed)
+        return partial(_trial, mail, dev, portable(changed), base)
 
     now = current.regularisation
     subsets = {
         len(rows): rows for share in _SHARES if len(rows := _thin(train, share)) < len(train)
     }
-    by_amount = [trial(train.part(rows), now) for rows in subsets.values()]
-    others = [trial(train, now * factor) for factor in _FACTORS if now * factor <= _STRONGEST]
+    plans = [(train.part(rows), now) for rows in subsets.values()]
+    plans += [(train, now * factor) for factor in _FACTORS if now * factor <= _STRONGEST]
+    points = list(run_trials(crew, starmap(trial, plans), train.features() + dev.features()))
+    by_amount, others = points[: len(subsets)], points[len(subsets) :]
     by_strength = sorted([current, *others], key=lambda point: point.regularisation)
     return Curves(model, current, [*by_amount, current], by_strength)
+
+
+def _trial(
+    mail: Corpus, dev: Corpus, config: Config, base: Model | None, crew: Crew = here
+) -> Point:
+    return _point(fit_model(mail, config, base, crew=crew), mail, dev, config)
 
 
 def _thin(corpus: Corpus, share: float) -> Rows:

@@ -14,6 +14,7 @@ from msgspec.structs import asdict
 from ..config import Config
 from ..mail.values import Example
 from .corpus import Corpus
+from .crew import Crew, here
 from .curves import Conclusion, Curves, Point, conclude, trace_curves
 from .drift import Shift, measure_drift
 from .intervals import Interval, error_interval
@@ -75,13 +76,13 @@ def diagnose(
     config: Config,
     base: Model | None = None,
     progress: Progress = lambda _: None,
+    crew: Crew = here,
 ) -> Diagnosis:
     """The examples come in delivery order. With a `base`, every model builds on it."""
-    notes: list[Note] = []
-    corpus = Corpus.read(examples, config, lambda *message: notes.append(Note.of(*message)))
+    corpus, notes = Corpus.read_noting(examples, config, Note.of, crew)
     parts = split(corpus)
     dev = corpus.part(parts.dev)
-    curves = trace_curves(corpus.part(parts.train), dev, config, base, progress)
+    curves = trace_curves(corpus.part(parts.train), dev, config, base, progress, crew)
     threshold = choose_threshold(curves.model.held_out, config.decision)
     costs = error_costs(dev.spam, dev.categories, config.decision)
     progress("Checking the labels")
@@ -93,6 +94,6 @@ def diagnose(
         curves,
         conclude(curves, config),
         find_mistakes(curves.model, threshold, corpus, parts.dev, notes, config),
-        suspect_labels(corpus.part(seen), [notes[row] for row in seen], config),
+        suspect_labels(corpus.part(seen), [notes[row] for row in seen], config, crew),
         measure_drift(curves.model, corpus, parts),
     )

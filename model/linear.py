@@ -4,6 +4,7 @@ Before the fit, each feature is scaled by how rare and how one-sided it is, and 
 group. Afterwards that scaling is folded into the weights, so scoring knows nothing of it.
 """
 
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,6 +32,9 @@ _FIRST_ROUND = 1500  # messages
 _LEAST_KEPT = 50  # messages of a class
 _MOST_KEPT = 14_000_000  # features of a class, or some 8,000 messages; it bounds the memory
 _MATTERS = 1.15  # margin
+
+# liblinear has one random generator for all threads, so two fits at once would not be repeatable.
+_SOLVING = threading.Lock()
 
 
 class Line(NamedTuple):
@@ -95,13 +99,13 @@ class Learner:
         line, mattered = self._search(rows, self.scaling(tally))
         return Fit(line, rows, tally, mattered)
 
-    def without(self, fit: Fit, left_out: Rows) -> Line:
-        """The line for a fit's messages less these. It saves searching again for what matters."""
+    def without(self, fit: Fit, left_out: Rows) -> "Problem":
+        """That of a fit's messages less these. It saves searching again for what matters."""
         left_out = np.intersect1d(fit.rows, left_out, assume_unique=True)
         scaling = self.scaling(fit.tally.without(self.corpus, left_out))
-        if self._has_both(kept := np.setdiff1d(fit.mattered, left_out, assume_unique=True)):
-            return self.solve(kept, scaling)
-        return self._search(np.setdiff1d(fit.rows, left_out, assume_unique=True), scaling)[0]
+        if not self._has_both(kept := np.setdiff1d(fit.mattered, left_out, assume_unique=True)):
+            kept = self._search(np.setdiff1d(fit.rows, left_out, assume_unique=True), scaling)[1]
+        return self._problem(kept, scaling)
 
     def _search(self, rows: Rows, scaling: Weights) -> tuple[Line, Rows]:
         count = -(-len(rows) // _FIRST_ROUND)
@@ -147,20 +151,38 @@ class Learner:
         return scaling
 
     def solve(self, rows: Rows, scaling: Weights) -> Line:
-        """One fit to all of these messages. It takes 28 bytes for each of their features."""
-        matrix, columns = _matrix(self.corpus.vectors.part(rows), scaling)
+        return self._problem(rows, scaling).solve()
+
+    def _problem(self, rows: Rows, scaling: Weights) -> "Problem":
+        mail = self.corpus.vectors.part(rows), self.corpus.spam[rows], self.costs[rows]
+        return Problem(*mail, scaling, self.kind, self.softness)
+
+
+class Problem(NamedTuple):
+    """One fit, with all that it needs, so that any process can solve it."""
+
+    vectors: Vectors
+    spam: NDArray[np.bool_]
+    costs: Floats
+    scaling: Weights
+    kind: str
+    softness: float
+
+    def solve(self) -> Line:
+        """It takes 28 bytes for each feature of the messages."""
+        matrix, columns = _matrix(self.vectors, self.scaling)
         options = {"C": self.softness, "tol": 0.05, "dual": True, "random_state": 0, "max_iter": 60}
         solver = (
             LinearSVC(**options)
             if self.kind == "svm"
             else LogisticRegression(solver="liblinear", **options)
         )
-        with warnings.catch_warnings(), config_context(assume_finite=True):
+        with _SOLVING, warnings.catch_warnings(), config_context(assume_finite=True):
             # Only copies of one message with both labels keep it from settling.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            solver.fit(matrix, self.corpus.spam[rows], sample_weight=self.costs[rows])
+            solver.fit(matrix, self.spam, sample_weight=self.costs)
         weights = np.zeros(SIZE, np.float32)
-        weights[columns] = solver.coef_[0] * scaling[columns]
+        weights[columns] = solver.coef_[0] * self.scaling[columns]
         return Line(weights, float(solver.intercept_[0]))
 
 

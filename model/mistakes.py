@@ -13,6 +13,7 @@ from ..mail.mime import Message
 from ..mail.values import Example, Reason
 from .calibration import Input, calibrate
 from .corpus import Corpus, Rows
+from .crew import Crew, here
 from .curves import scores_of
 from .explain import explain
 from .linear import Learner
@@ -140,10 +141,12 @@ def _tallies(groups: Iterable[tuple[str, list[Mistake]]]) -> list[Tally]:
     return sorted(tallies, key=lambda tally: -tally.saving)
 
 
-def suspect_labels(corpus: Corpus, notes: list[Note], config: Config) -> list[Suspect]:
+def suspect_labels(
+    corpus: Corpus, notes: list[Note], config: Config, crew: Crew = here
+) -> list[Suspect]:
     """The messages whose label the rest of the mail contradicts, the surest first."""
     learner = Learner(corpus, error_costs(corpus.spam, corpus.categories, config.decision), config)
-    _, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS))
+    _, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS), crew=crew)
     slope = SLOPE[learner.kind]
     inputs = [Input(margins, slope, slope / 3, slope / 20), Input(np.ones(len(corpus)), 0.0, 1.0)]
     against = calibrate(inputs, corpus.spam).logits * np.where(corpus.spam, -1, 1)

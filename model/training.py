@@ -15,6 +15,7 @@ from ..features.signals import SIGNAL_SLOTS, SIGNALS
 from ..mail.values import Example
 from .calibration import Input, as_matrix, calibrate
 from .corpus import Corpus, Rows
+from .crew import Crew, here
 from .file import stored
 from .linear import Learner, Line
 from .scale import EVEN, POINTS_PER_LOGIT
@@ -37,9 +38,10 @@ def train(
     config: Config,
     base: Model | None = None,
     progress: Progress | None = None,
+    crew: Crew = here,
 ) -> Model:
     """A model of this mail, in delivery order. With a `base`, it builds on that model."""
-    return fit_model(Corpus.read(examples, config), config, base, progress)
+    return fit_model(Corpus.read(examples, config, crew), config, base, progress, crew=crew)
 
 
 def fit_model(
@@ -48,6 +50,7 @@ def fit_model(
     base: Model | None = None,
     progress: Progress | None = None,
     folds: Rows | None = None,
+    crew: Crew = here,
 ) -> Model:
     """`corpus` holds the features of `config`. `folds` says which mail is held out together."""
     spam = int(corpus.spam.sum())
@@ -61,7 +64,7 @@ def fit_model(
         log.warning("the starter model has other [features], so training does not build on it")
         base = None
     folds = corpus.folds(FOLDS) if folds is None else folds
-    return fit_with_extras(corpus, len(corpus), folds, config, base, progress)[0]
+    return fit_with_extras(corpus, len(corpus), folds, config, base, progress, crew)[0]
 
 
 def fit_with_extras(
@@ -71,6 +74,7 @@ def fit_with_extras(
     config: Config,
     base: Model | None,
     progress: Progress | None = None,
+    crew: Crew = here,
 ) -> tuple[Model, Floats]:
     """A model, and the held-out score of every message.
 
@@ -86,7 +90,7 @@ def fit_with_extras(
 
     believed, prior = np.ones(len(corpus), bool), SLOPE[learner.kind]
     for last in (False, True):
-        line, margins = cross_fit(learner, np.flatnonzero(believed), folds, progress)
+        line, margins = cross_fit(learner, np.flatnonzero(believed), folds, progress, crew)
         inputs = [Input(margins, prior, prior / 3, least=prior / 20), *others]
         columns = [each._replace(values=each.values[:typical]) for each in inputs]
         curve = calibrate(columns, corpus.spam[:typical])
@@ -112,18 +116,18 @@ def fit_with_extras(
 
 
 def cross_fit(
-    learner: Learner, rows: Rows, folds: Rows, progress: Progress | None = None
+    learner: Learner, rows: Rows, folds: Rows, progress: Progress | None = None, crew: Crew = here
 ) -> tuple[Line, Floats]:
     """The line for these rows, and every message's margin under a line that has not seen it."""
     progress = progress or (lambda _: None)
     progress("fitting")
     whole = learner.fit(rows)
     margins = np.zeros(len(folds))
-    names = np.unique(folds)
-    for number, fold in enumerate(names, 1):
-        progress(f"fold {number} of {len(names)}")
-        unseen = np.flatnonzero(folds == fold)
-        margins[unseen] = learner.without(whole, unseen).margins(learner.corpus, unseen)
+    parts = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    lines = crew(learner.without(whole, unseen).solve for unseen in parts)
+    for number, (line, unseen) in enumerate(zip(lines, parts, strict=True), 1):
+        progress(f"fold {number} of {len(parts)}")
+        margins[unseen] = line.margins(learner.corpus, unseen)
     return whole.line, margins
 
 

@@ -1,22 +1,22 @@
 """A/B tests of settings: every trial trains on the same mail, and is judged on the same mail.
 
 Each message is parsed once, and its features are made once for each set of feature settings.
-The work is spread over all cores.
 """
 
 import time
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from joblib import Parallel, delayed
 from msgspec.structs import replace
 
 from ..config import Config, Features
 from ..features.extract import sample_of
 from ..features.groups import vectorise
 from ..mail.values import Envelope, Example
-from .corpus import Corpus, Rows, extract, gather
+from .corpus import Corpus, Rows, read_corpora
+from .crew import Crew, here, portable, run_trials
 from .curves import scores_of
 from .file import dump_model, parse_model
 from .metrics import Metrics, measure
@@ -24,9 +24,8 @@ from .scorer import Floats, Model
 from .splits import Split, split
 from .threshold import choose_threshold, error_costs
 from .training import FOLDS, fit_model
-from .vectors import chunks
 
-_TIMED_FROM_EACH = 10
+_TIMED_EVERY = 20
 _MOST_TIMED = 300
 
 
@@ -54,9 +53,15 @@ def _judge(model: Model, threshold: float, corpus: Corpus, costs: Floats) -> Jud
 
 
 def _run(
-    config: Config, train: Corpus, folds: Rows, dev: Corpus, costs: Floats, timed: list[bytes]
+    config: Config,
+    train: Corpus,
+    folds: Rows,
+    dev: Corpus,
+    costs: Floats,
+    timed: list[bytes],
+    crew: Crew = here,
 ) -> Trial:
-    model = fit_model(train, config, folds=folds)
+    model = fit_model(train, config, folds=folds, crew=crew)
     seconds = []
     for raw in (timed[0], *timed):  # the first call loads tables, and is not counted
         began = time.thread_time()
@@ -70,22 +75,21 @@ def _run(
 class Experiment:
     """The first of `configs` is the one in force. Its costs price the mistakes of them all."""
 
-    def __init__(self, examples: Iterable[Example], configs: list[Config]) -> None:
-        self._configs = configs
+    def __init__(self, examples: Iterable[Example], configs: list[Config], crew: Crew) -> None:
+        self._configs, self._crew = [*map(portable, configs)], crew
         self._timed: list[bytes] = []
         kinds = list(dict.fromkeys(_extracted(config.features) for config in configs))
-        tasks = (delayed(extract)(chunk, kinds, configs[0]) for chunk in self._chunks(examples))
-        runs = Parallel(n_jobs=-1, return_as="generator")(tasks)
-        self._corpora = dict(zip(kinds, gather(runs, len(kinds)), strict=True))
+        corpora, _ = read_corpora(self._watched(examples), kinds, configs[0], crew)
+        self._corpora = dict(zip(kinds, corpora, strict=True))
         first = self._corpus(0)
         self._costs = error_costs(first.spam, first.categories, configs[0].decision)
         self.parts: Split = split(first)
 
-    def _chunks(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
-        for chunk in map(list, chunks(examples)):
-            if len(self._timed) < _MOST_TIMED:
-                self._timed += (example.raw for example in chunk[:_TIMED_FROM_EACH])
-            yield chunk
+    def _watched(self, examples: Iterable[Example]) -> Iterator[Example]:
+        for number, example in enumerate(examples):
+            if number % _TIMED_EVERY == 0 and len(self._timed) < _MOST_TIMED:
+                self._timed.append(example.raw)
+            yield example
 
     def _corpus(self, number: int) -> Corpus:
         return self._corpora[_extracted(self._configs[number].features)]
@@ -95,13 +99,12 @@ class Experiment:
         train, dev, _ = self.parts
         folds = self._corpus(0).part(train).folds(FOLDS)
         corpora = map(self._corpus, range(len(self._configs)))
-        trials: Iterator[Trial] = Parallel(n_jobs=-1, return_as="generator", max_nbytes=None)(
-            delayed(_run)(
-                config, corpus.part(train), folds, corpus.part(dev), self._costs[dev], self._timed
-            )
+        costs = self._costs[dev]
+        trials = (
+            partial(_run, config, corpus.part(train), folds, corpus.part(dev), costs, self._timed)
             for config, corpus in zip(self._configs, corpora, strict=True)
         )
-        return trials
+        return run_trials(self._crew, trials, max(map(Corpus.features, self._corpora.values())))
 
     def on_test(self, number: int, trial: Trial) -> Judged:
         model, test = parse_model(trial.packed), self.parts.test

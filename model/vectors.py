@@ -11,7 +11,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,6 @@ from ..features.groups import Slots
 from .batch import Batch
 
 Rows = NDArray[np.intp]
-Item = TypeVar("Item")
 
 IN_MEMORY = 64 << 20  # bytes of vectors; a typical message has 9 KB
 BATCH_FEATURES = 1 << 17  # few enough for the arrays of a pass to stay in the CPU's cache
@@ -29,13 +28,6 @@ BATCH_FEATURES = 1 << 17  # few enough for the arrays of a pass to stay in the C
 _CHUNK = 200  # messages
 _LARGE_FILES = "/var/tmp"  # /tmp is often held in memory
 _SLOT = np.dtype(np.uint32).itemsize
-
-
-def chunks(items: Iterable[Item]) -> Iterator[Iterator[Item]]:
-    """Runs of messages that make one task. Each must be used up before the next is taken."""
-    stream = iter(items)
-    for first in stream:
-        yield chain([first], islice(stream, _CHUNK - 1))
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -95,7 +87,8 @@ class Vectors:
 
     @staticmethod
     def of(vectors: Iterable[Slots]) -> "Vectors":
-        return Vectors.of_batches(Batch.of(list(chunk)) for chunk in chunks(vectors))
+        stream = iter(vectors)
+        return Vectors.of_batches(map(Batch.of, iter(lambda: list(islice(stream, _CHUNK)), [])))
 
     @staticmethod
     def of_batches(batches: Iterable[Batch]) -> "Vectors":

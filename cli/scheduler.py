@@ -1,0 +1,28 @@
+"""The option `--scheduler`, for the commands that train."""
+
+import contextlib
+from importlib.util import find_spec
+
+import click
+
+from ..errors import MailsiftError
+from ..model.crew import Crew, here
+from .common import warn
+
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster, such as tcp://10.0.0.5:8786."
+)
+
+
+def crew_at(
+    scheduler: str | None, otherwise: Crew = here
+) -> contextlib.AbstractContextManager[Crew]:
+    if scheduler is None:
+        return contextlib.nullcontext(otherwise)
+    if not scheduler.strip():  # for which Dask would start a cluster of its own
+        raise MailsiftError("--scheduler: the address is empty")
+    if not find_spec("distributed"):
+        raise MailsiftError("--scheduler: install mailsift with its extra: pip install '.[dask]'")
+    from ..model.dask_crew import dask_crew
+
+    return dask_crew(scheduler.strip(), warn)
