@@ -26,13 +26,13 @@ class Usage(NamedTuple):
     megabytes: float  # peak resident memory
 
 
-def measure_training(index: Path) -> Usage:
+def measure_training(index: Path, *options: str) -> Usage:
     """One run with the default settings. Linux reports no peak below the caller's own."""
     with tempfile.TemporaryDirectory() as folder:
         (config := Path(folder, "mailsift.toml")).write_text('state_dir = "state"\n')
         command = [MAILSIFT, "train", "--from-scratch", "--config", config, "--index", index]
         began = time.monotonic()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        with subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         wall = time.monotonic() - began
     if status:
