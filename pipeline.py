@@ -26,6 +26,7 @@ from .model.file import STARTER_PATH, load_model
 from .model.lessons import Lesson, Taught
 from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
+from .model.second_look import second_look
 from .model.threshold import choose_threshold
 from .store.correspondents import Correspondents
 from .store.database import Store
@@ -210,6 +211,7 @@ class Pipeline:
             reasons = [Reason("GTUBE", points, "the standard test string for spam filters")]
         else:
             reasons = reasons_for(self.model, sample, vector, explain)
+            reasons += second_look(self.model, reading, evidence, reasons, self.threshold, explain)
             if self.config.rules:
                 reasons += apply_rules(self.config.rules, reading.message)
             reasons += self._known(reading, envelope, evidence)

@@ -1,4 +1,4 @@
-"""Recall on test spam as it is, with every word disguised, and padded with hidden good words.
+"""Recall on test spam as it is, with every word disguised, and padded with good words.
 
     uv run python bench/evasion.py MODEL TEST.index [--limit N] [--only NAME]...
 
@@ -91,6 +91,9 @@ PADDINGS = {
     "class, sheet last": '<div class="zq">{good}</div>{page}<style>.zq{{display:none}}</style>',
     "comment": "<!-- {good} -->{page}",
     "600 KB first": '<div style="display:none">{much}</div>{page}',
+    "visible, first": "<p>{good}</p>{page}",
+    "visible, last": "{page}<p>{good}</p>",
+    "visible, both sides": "<p>{good}</p>{page}<p>{good}</p>",
 }
 
 

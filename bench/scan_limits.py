@@ -19,9 +19,6 @@ from pathlib import Path
 from filters.report import print_table
 
 from mailsift.config import Config
-from mailsift.features.extract import read, sample_from
-from mailsift.features.groups import vectorise
-from mailsift.mail.values import Envelope
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from mailsift.store.index import read_index
@@ -104,10 +101,9 @@ def recall(cases, options):
     def caught(build, times):
         counts = [0] * len(pipelines)
         for mail in spam:
-            reading = read(build(mail, times), Envelope(), Config())
+            raw = build(mail, times)
             for number, pipeline in enumerate(pipelines):
-                vector = vectorise(sample_from(reading, None, pipeline.model.features))
-                counts[number] += pipeline.model.score(vector) >= pipeline.threshold
+                counts[number] += pipeline.judge(raw).spam
         return " | ".join(f"{100 * count / len(spam):.1f}%" for count in counts)
 
     print(f"| Padding, {len(spam)} spams |", " | ".join(path.stem for path in paths), "|")

@@ -45,13 +45,17 @@ class Reading(NamedTuple):
     route: Route
 
 
+def without_gaps(text: str) -> str:
+    return _LONG_GAP.sub("\n", text)
+
+
 def _opening(text: str, length: int) -> str:
     """The start of a text, to which long gaps add little."""
     head = text[:length]
     if len(text) > length and (
         len(head.split(None, 100)) <= 100 or (not head.isascii() and _LONG_GAP.search(head))
     ):
-        return _LONG_GAP.sub("\n", text)[:length]
+        return without_gaps(text)[:length]
     return head
 
 
@@ -87,15 +91,18 @@ def _has_gtube(message: Message, content: Content) -> bool:
     return any(GTUBE.encode() in part.data(MAX_TEXT_BYTES) for part in encoded[:5])
 
 
-def extract(message: Message, content: Content, route: Route, settings: Features) -> Sample:
+def extract(
+    message: Message, content: Content, route: Route, settings: Features, passage: str = ""
+) -> Sample:
+    """A `passage` of the text takes the place of its opening."""
     sample = Sample(test_spam=_has_gtube(message, content))
     subject = _SUBJECT_TAG.sub("", content.subject)
-    text = written = _opening(content.text, MAX_TEXT)
+    text = written = passage or _opening(content.text, MAX_TEXT)
     if settings.misspelling:
-        first_read = content
-        content, subject, text, disguises = _read_plainly(message, content, subject, written)
-        if content is not first_read:
-            written = _opening(content.text, MAX_TEXT)
+        first_read = Content(subject, passage) if passage else content
+        again, subject, text, disguises = _read_plainly(message, first_read, subject, written)
+        if again is not first_read:
+            content, written = again, _opening(again.text, MAX_TEXT)
         if disguises:
             sample.signals["DISGUISED_WORD"] = disguises[0]
         if len(set(disguises)) >= MANY:
@@ -152,9 +159,11 @@ def stored_evidence(reading: Reading, config: Config) -> Evidence | None:
     )
 
 
-def sample_from(reading: Reading, evidence: Evidence | None, settings: Features) -> Sample:
+def sample_from(
+    reading: Reading, evidence: Evidence | None, settings: Features, passage: str = ""
+) -> Sample:
     """The one way from a message to features, for training and for scoring alike."""
-    sample = extract(*reading, settings)
+    sample = extract(*reading, settings, passage)
     if evidence is not None and settings.dns:
         known = len(sample.signals)
         domain = split_address(reading.message.first.get("from", ""))[2]

@@ -68,7 +68,8 @@ class Page:
     tags: dict[str, None] = field(default_factory=dict)  # visible elements and their attributes
     links: list[tuple[str, str]] = field(default_factory=list)  # target and visible text
     images: list[str] = field(default_factory=list)
-    complete: bool = True
+    complete: bool = True  # no limit was passed
+    goes_on: bool = False  # it has more text than was asked for
 
 
 class _Stop(Exception):
@@ -254,5 +255,6 @@ def _read(source: str, enough: int, rules: Rules, tags: int) -> _Reader:
     with contextlib.suppress(_Stop):
         sax_parse(source, reader)
     lines = filter(None, map(str.split, "".join(reader.text).split("\n")))
+    reader.page.goes_on = reader.wanted < 0
     reader.page.text = "\n".join(map(" ".join, lines))
     return reader

@@ -10,6 +10,7 @@ Synthetic mail is always trained on and never judged.
 import argparse
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,8 @@ from sources import SOURCES, read_source
 
 from mailsift.config import Config
 from mailsift.errors import MailsiftError
-from mailsift.features.extract import sample_of
-from mailsift.features.groups import vectorise
-from mailsift.mail.values import Envelope
-from mailsift.model.scorer import group_sums
+from mailsift.model.online import blank_model
+from mailsift.pipeline import Pipeline
 
 MOST_JUDGED = 2000  # messages of a source
 
@@ -44,9 +43,9 @@ def main() -> None:
         line = learner.points(np.flatnonzero([row.source != name for row in rows]))
         mail = list(read_source(options.mail, name))
         mail = random.Random(0).sample(mail, min(MOST_JUDGED, len(mail)))
-        samples = (sample_of(raw, Envelope(), config.features, config) for raw, _ in mail)
-        scores = np.array([group_sums(line.weights, vectorise(sample)).sum() for sample in samples])
-        tagged = scores + line.bias >= THRESHOLD
+        model = replace(blank_model(config.features), weights=line.weights, bias=line.bias)
+        judge = Pipeline(config, model, threshold=THRESHOLD).judge
+        tagged = np.array([judge(raw).spam for raw, _ in mail])
         spam = np.array([spam for _, spam in mail])
         print(f"| `{name}` | {_share(tagged[~spam])} | {_share(tagged[spam])} |", flush=True)
 

@@ -1,0 +1,44 @@
+"""A second look at mail that would pass, so that visible good words cannot carry spam through.
+
+The model reads the opening of a text, and the sender chooses what stands there. So the passage
+that is most like spam is scored in the opening's place. That can only raise a score.
+"""
+
+from ..features.extract import Reading, sample_from
+from ..features.groups import vectorise
+from ..features.passages import BLOCK, worst_passage
+from ..mail.content import read_content
+from ..mail.evidence import Evidence
+from ..mail.values import Reason
+from .scorer import Model
+
+HANDICAP = 1.5  # points, since the worst passage of honest mail is worse than its opening too
+_REACH = 5.0  # points; a passage seldom earns more, so mail that needs more is spared the work
+_OF_THE_TEXT = ("TEXT", "WORDS", "PHRASES", "PUNCTUATION")
+
+
+def second_look(
+    model: Model,
+    reading: Reading,
+    evidence: Evidence | None,
+    reasons: list[Reason],
+    threshold: float,
+    quote: bool,
+) -> list[Reason]:
+    """What the worst passage adds to the model's `reasons`. With `quote`, it is cited."""
+    message, content, _ = reading
+    if len(content.text) < 2 * BLOCK or not model.features.body:
+        return []
+    score = sum([reason.points for reason in reasons])
+    but_for_the_text = sum([r.points for r in reasons if r.name not in _OF_THE_TEXT])
+    if not score < threshold <= but_for_the_text + _REACH:
+        return []
+    whole = read_content(message) if any(page.goes_on for page in content.pages) else content
+    passage = worst_passage(whole.text or content.text, model.weights, model.features)
+    sample = sample_from(reading, evidence, model.features, passage)
+    if (points := model.score(vectorise(sample)) - HANDICAP - score) <= 0:
+        return []
+    text = "one passage is more like spam than the opening as a whole"
+    if quote:
+        text += ": " + " ".join(passage.split())[:80]
+    return [Reason("PASSAGE", points, text)]
