@@ -101,7 +101,7 @@ SIGNALS = {
     "CLIENT_ALLOWLISTED": Signal("the sending server is listed as trustworthy", -2.0),
     "LINK_BLOCKLISTED": Signal("a link's domain is listed", 5.0),
     # Limits
-    "PAST_SCAN_LIMIT": Signal("the message is padded past what the filter reads", 2.0),
+    "PAST_SCAN_LIMIT": Signal("the message is padded past what the filter reads", 4.0),
 }
 SIGNAL_SLOTS: dict[str, int] = dict(
     zip(SIGNALS, slots_of("SIGNALS", [name.encode() for name in SIGNALS]).tolist(), strict=True)

@@ -12,7 +12,7 @@ from ..mail.evidence import Evidence
 from ..mail.values import Reason
 from .scorer import Model
 
-HANDICAP = 1.5  # points, since the worst passage of honest mail is worse than its opening too
+_HANDICAP = 2.0  # points, since the worst passage of honest mail is worse than its opening too
 _REACH = 5.0  # points; a passage seldom earns more, so mail that needs more is spared the work
 _OF_THE_TEXT = ("TEXT", "WORDS", "PHRASES", "PUNCTUATION")
 
@@ -36,7 +36,7 @@ def second_look(
     whole = read_content(message) if any(page.goes_on for page in content.pages) else content
     passage = worst_passage(whole.text or content.text, model.weights, model.features)
     sample = sample_from(reading, evidence, model.features, passage)
-    if (points := model.score(vectorise(sample)) - HANDICAP - score) <= 0:
+    if (points := model.score(vectorise(sample)) - _HANDICAP - score) <= 0:
         return []
     text = "one passage is more like spam than the opening as a whole"
     if quote:
