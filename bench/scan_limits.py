@@ -35,6 +35,7 @@ SLOW = (
     "attached messages",
     "base64 text parts",
     "HTML deep lists",
+    "HTML deep lists, after text",
     "HTML in many parts",
     "HTML reopened link",
     "HTML attributes",

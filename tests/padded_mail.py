@@ -137,6 +137,16 @@ def _reopened(count: float) -> str:
     return "<p>" + _numbered("<b id=#>", 30) + "<p> " * int(count)
 
 
+def _deep_lists(times: float) -> str:
+    return _reopened(0) + "</p>" + "<div>" * 520 + "<li> " * int(times * MAX_TAGS - 550)
+
+
+def _read_again(mail: Mail, times: float) -> bytes:
+    """The false link brings it near enough to the threshold for a second look."""
+    link = "<a href=http://bank.example@paypa1.com/>www.paypal.com</a>"
+    return mail.as_html(f"{link}<p>{_fill(GOOD, 2 * MAX_TEXT)}</p>{_deep_lists(times)}")
+
+
 def _cascading(mail: Mail, times: float) -> bytes:
     names = "abcdefgh"
     selectors = [f"{tag}.{name}" for tag in ("", "i") for name in names]
@@ -201,12 +211,8 @@ CASES = {
     "HTML bytes": Case(lambda m, n: m.as_html(_hidden(n * MAX_TEXT_BYTES)), "text"),
     "HTML tags": Case(lambda m, n: m.as_html("<i></i>" * int(n * MAX_TAGS / 2)), "text"),
     "HTML depth": Case(lambda m, n: m.as_html("<div>" * int(n * MAX_TAGS)), "text"),
-    "HTML deep lists": Case(
-        lambda m, n: m.as_html(
-            _reopened(0) + "</p>" + "<div>" * 520 + "<li> " * int(n * MAX_TAGS - 550)
-        ),
-        "text",
-    ),
+    "HTML deep lists": Case(lambda m, n: m.as_html(_deep_lists(n)), "text"),
+    "HTML deep lists, after text": Case(_read_again, read=False),
     "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_TAGS)), "text"),
     "HTML in many parts": Case(
         lambda m, n: m.after([_typed("text/html", _reopened(n * 300))] * 190), "text"
