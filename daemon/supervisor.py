@@ -141,6 +141,7 @@ class Supervisor:
             forced = await watcher.changed()
             try:
                 if await asyncio.to_thread(self._live.reload, forced):
+                    self._teaching.reloaded()
                     await self._pool.publish(self._live.pipeline)
                     set_format(self._live.config().log.format)
                     await self._control.listen_in(Path(self._live.config().state_dir))

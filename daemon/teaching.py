@@ -70,6 +70,10 @@ class Teaching:
             header = raw[: end.end() if end else _MOST_HEADER]
             self._queue(header, lambda store: note_sent(store, header, envelope))
 
+    def reloaded(self) -> None:
+        """Let go of the last model, which would otherwise stay in memory until the next lesson."""
+        self._teacher = None
+
     async def close(self) -> None:
         await self._keeper.close(LESSON_SECONDS)
 
@@ -98,5 +102,5 @@ class Teaching:
         self._failing = fault is not None
 
     def _teacher_for(self, store: Store) -> Teacher:
-        self._teacher = Teacher.reusing(self._teacher, store, self._pipeline())
-        return self._teacher
+        self._teacher = teacher = Teacher.reusing(self._teacher, store, self._pipeline())
+        return teacher

@@ -65,6 +65,7 @@ class Worker:
         self._edition = 0
         self._probes: asyncio.Task[None] | None = None
         self._pipeline: Pipeline
+        self._teaching = Teaching(lambda: self._pipeline)
         self._follower: Follower
         self._recorder: Recorder
         self._budget: Budget
@@ -77,7 +78,7 @@ class Worker:
             return
         self._follower = Follower(lambda: self._pipeline)
         self._recorder = Recorder(lambda: self._pipeline.config)
-        teaching = Teaching(lambda: self._pipeline)
+        teaching = self._teaching
         await self._follower.ready()
         self._budget = budget = Budget(lambda: self._pipeline.config)
         servers = []
@@ -127,6 +128,7 @@ class Worker:
         before = self._pipeline if self._edition else None
         self._pipeline = Pipeline(config, model, before, threshold, self._row.stages, headings=True)
         self._edition = int(number)
+        self._teaching.reloaded()
         set_format(config.log.format)
         self._follow_checker(before)
 

@@ -12,8 +12,10 @@ import sqlite3
 import stat
 import time
 import urllib.request
+from pathlib import Path
 
 import pytest
+import spamd_support
 import test_daemon
 from cli_support import letter, mailsift, model_bytes, refusal
 from test_daemon import eventually
@@ -85,6 +87,21 @@ def test_a_lesson_holds_through_a_new_model_and_a_restart_until_it_is_forgotten(
     assert all_say(site, "Yes")
     assert learn(site, "--forget", "--user", USER).stdout.startswith(b"forgotten")
     eventually(lambda: all_say(site, "No"))
+
+
+def test_the_model_that_took_a_lesson_is_let_go_at_a_reload(site):
+    start(site, 'tell = true\n[spamd]\nlisten = "127.0.0.1:0"\n')
+    site.logged("spamd listening")
+    host, port = re.search(r"spamd listening on (\S+):(\d+)", site.log_file.read_text()).groups()
+    with socket.create_connection((host, int(port))) as client:
+        headers = "Message-class: spam", "Set: local", f"User: {USER}"
+        client.sendall(spamd_support.request("TELL", letter(False), *headers))
+        assert b"DidSet" in client.makefile("rb").read()
+    (site.folder / "state/model.safetensors").write_bytes(model_bytes())
+    site.logged("reloaded:")
+    maps = [Path(f"/proc/{w.pid}/maps") for w in ask_status(site.folder / "state").workers]
+    assert maps
+    eventually(lambda: all(each.read_text().count("mailsift-model") == 1 for each in maps))
 
 
 def test_check_and_filter_apply_lessons_but_make_no_store(site):
