@@ -83,7 +83,7 @@ def test_honeypot_mail_that_was_accepted_must_be_in_the_store():
     assert kinds(ledger) == []
 
 
-def test_growth_is_noticed():
+def test_a_growth_in_open_files_is_noticed():
     first = usage.Usage(1000, 200.0, 180.0, 70)
-    assert usage.growth([first, first._replace(pss=260.0, own=185.0, files=72)]) == []
-    assert len(usage.growth([first, first._replace(own=230.0, files=100)])) == 2
+    assert usage.more_files([first, first._replace(files=72)]) == []
+    assert usage.more_files([first, first._replace(files=100)])

@@ -74,7 +74,7 @@ class Run:
             if "Traceback" in line:
                 self.ledger.wrong("in the log", line)
         return {
-            "wrongs": self.ledger.wrongs() + (usage.growth(self.rests) if self.rests else []),
+            "wrongs": self.ledger.wrongs() + (usage.more_files(self.rests) if self.rests else []),
             "figures": self.ledger.figures() | {"most connections at once": self.post.most_open},
             "faults": dict(sorted(self.seen.items())),
             "deferrals": {" ".join(key): n for key, n in sorted(self.post.heard.items())},

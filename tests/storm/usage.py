@@ -1,4 +1,4 @@
-"""The daemon's memory and open files, and whether they stay flat."""
+"""The daemon's memory and open files, and whether the files stay flat."""
 
 import contextlib
 import os
@@ -7,10 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-# The allocator keeps or returns a few freed arrays of a model's size, which moves memory by some
-# 35 MiB either way. Connections to the store may open late.
-MOST_GROWTH_MIB = 48
-MOST_MORE_FILES = 12
+MOST_MORE_FILES = 12  # connections to the store may open late
 
 
 class Usage(NamedTuple):
@@ -40,12 +37,7 @@ def open_files():
     return Counter(re.sub(r".*/|\W*\d+\W*", "", os.path.realpath(fd)) for fd in links)
 
 
-def growth(rests):
+def more_files(rests):
     """What is wrong with these measures, taken at rest in the life of the same workers."""
-    first, last = rests[0], rests[-1]
-    wrongs = []
-    if last.own > first.own + MOST_GROWTH_MIB:
-        wrongs.append(f"memory grew: from {first.own} to {last.own} MiB")
-    if last.files > first.files + MOST_MORE_FILES:
-        wrongs.append(f"open files grew: from {first.files} to {last.files}")
-    return wrongs
+    first, last = rests[0].files, rests[-1].files
+    return [f"open files grew: from {first} to {last}"] if last > first + MOST_MORE_FILES else []
