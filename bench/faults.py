@@ -15,8 +15,7 @@ from filters.report import print_table
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 import storm
-
-MOST_GROWTH_MIB = 48  # at rest, memory moves up and down by some 40 MiB
+from storm.usage import Usage, more_memory
 
 
 def show(title: str, counts: dict[str, int]) -> None:
@@ -33,9 +32,8 @@ def main() -> None:
     plan = vars(parser.parse_args())
     file = plan.pop("json")
     report = storm.run(**plan, steady_legs=6, hold=1.0, hang=True, most_seconds=3600)
-    first, *_, last = (rest["own"] for rest in report["rests"])
-    if last > first + MOST_GROWTH_MIB:
-        report["wrongs"].append(f"memory grew: from {first} to {last} MiB")
+    if rests := [Usage(**rest) for rest in report["rests"]]:  # a run that got stuck may have none
+        report["wrongs"] += more_memory(rests)
     if file:
         file.write_text(json.dumps(report, indent=1))
     show("Mail", report["figures"])

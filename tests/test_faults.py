@@ -87,3 +87,9 @@ def test_a_growth_in_open_files_is_noticed():
     first = usage.Usage(1000, 200.0, 180.0, 70)
     assert usage.more_files([first, first._replace(files=72)]) == []
     assert usage.more_files([first, first._replace(files=100)])
+
+
+def test_a_growth_in_memory_is_noticed():
+    first = usage.Usage(1000, 200.0, 180.0, 70)
+    assert usage.more_memory([first, first._replace(pss=260.0, own=185.0)]) == []
+    assert usage.more_memory([first, first._replace(own=230.0)])

@@ -1,4 +1,4 @@
-"""The daemon's memory and open files, and whether the files stay flat."""
+"""The daemon's memory and open files, and whether they stay flat."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+MOST_GROWTH_MIB = 48  # at rest, memory moves up and down by some 40 MiB
 MOST_MORE_FILES = 12  # connections to the store may open late
 
 
@@ -41,3 +42,9 @@ def more_files(rests):
     """What is wrong with these measures, taken at rest in the life of the same workers."""
     first, last = rests[0].files, rests[-1].files
     return [f"open files grew: from {first} to {last}"] if last > first + MOST_MORE_FILES else []
+
+
+def more_memory(rests):
+    """As `more_files`. Only a long run can tell, so it is for bench/faults.py."""
+    first, last = rests[0].own, rests[-1].own
+    return [f"memory grew: from {first} to {last} MiB"] if last > first + MOST_GROWTH_MIB else []
