@@ -5,7 +5,6 @@ evidence from what our own servers wrote at the time.
 """
 
 import logging
-import math
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,9 +19,9 @@ from .features.senders import SenderLists
 from .lookups.dmarc import author_address
 from .mail.evidence import Evidence
 from .mail.stored_evidence import verified_in_front
-from .mail.values import Envelope, Heading, Reason, Verdict
+from .mail.values import Envelope, Heading, Reason, Verdict, total_points
 from .model.explain import explain as reasons_for
-from .model.file import STARTER_PATH, load_model
+from .model.file import load_or_starter
 from .model.lessons import Lesson, Taught
 from .model.scale import GTUBE_SCORE, probability_of
 from .model.scorer import Model
@@ -52,19 +51,9 @@ class Examined(NamedTuple):
     vector: Slots
 
 
-def _total(reasons: list[Reason]) -> float:
-    return math.fsum([reason.points for reason in reasons])
-
-
 def open_model(config: Config) -> Model:
     """The trained model, or the starter model until there is one."""
-    try:
-        config.model_path.lstat()
-    except FileNotFoundError:
-        return load_model(STARTER_PATH)
-    except OSError:
-        pass  # a model that we may not read is an error, which load_model names
-    return load_model(config.model_path)
+    return load_or_starter(config.model_path)
 
 
 class Pipeline:
@@ -216,11 +205,11 @@ class Pipeline:
                 reasons += apply_rules(self.config.rules, reading.message)
             reasons += self._known(reading, envelope, evidence)
             if taught := self._taught:  # after the rules, so that none outvotes a correction
-                so_far = _total(reasons)
+                so_far = total_points(reasons)
                 reasons += taught.reasons(vector, so_far, envelope.recipients)
             reasons += self._listed(reading, envelope, evidence, reasons)
         reasons.sort(key=lambda reason: -abs(reason.points))
-        score = _total(reasons)
+        score = total_points(reasons)
         verdict = Verdict(
             score >= self.threshold,
             score,
@@ -255,7 +244,7 @@ class Pipeline:
         ruling = self._senders.rule(author, evidence, reading.route, envelope.recipients)
         if ruling is None:
             return []
-        gap = self.threshold - _total(others)
+        gap = self.threshold - total_points(others)
         if ruling.allowed:
             text = f"{ruling.entry} is on the allow list"
             return [Reason("SENDER_ALLOWED", min(gap, 0) - LISTED_POINTS, text)]

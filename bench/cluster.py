@@ -26,7 +26,7 @@ from filters.smtp_ends import on_the_wire, send
 from mailsift.model.file import STARTER_PATH, dump_model, load_model
 from mailsift.pipeline import Pipeline
 from mailsift.store import overview
-from mailsift.store.database import Store, insert
+from mailsift.store.database import Store, insert, insertion
 from mailsift.store.examples import LabelledMail
 from mailsift.store.in_force import changing_model
 from mailsift.store.journal import prune
@@ -162,9 +162,7 @@ def measure_rows(postgres: Postgres, url: str, count: int) -> None:
         with Store(url) as store:
             real = [dict(row) for row in store.rows(f"SELECT * FROM journal LIMIT {MESSAGES}")]
             names = [name for name in real[0] if name != "id"]
-            query = (
-                f"INSERT INTO journal ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-            )
+            query = insertion("journal", names)
             cycle, start = itertools.cycle(real), time.time() - 86400
             for first in range(0, count, BATCH):
                 new = (

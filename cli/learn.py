@@ -13,6 +13,7 @@ import click
 
 from ..errors import MailsiftError
 from ..mail.printable import printable
+from ..mail.values import LONGEST_USER
 from ..store.sources import Sources
 from .common import FILE, Setup, setup_options, warn
 
@@ -57,7 +58,7 @@ def learn(
     if spam + ham + forget != 1:
         raise MailsiftError("give one of --spam, --ham and --forget")
     # An unset variable in a script must not turn one user's lesson into the whole site's.
-    if user is not None and not (user.strip() and user.isprintable() and len(user) <= 320):
+    if user is not None and not (user.strip() and user.isprintable() and len(user) <= LONGEST_USER):
         raise MailsiftError(f"--user: {user!r} is not an address")
     if socket and not user:
         raise MailsiftError("--socket needs --user: only the admin gives lessons for the site")

@@ -17,6 +17,7 @@ import msgspec
 
 from ..config import Learning
 from ..errors import MailsiftError
+from ..mail.values import LONGEST_USER
 from .listeners import bind_unix
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ ANSWER_SECONDS = 15.0
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
     spam: bool | None  # None forgets
-    user: Annotated[str, msgspec.Meta(max_length=320)]
+    user: Annotated[str, msgspec.Meta(max_length=LONGEST_USER)]
     size: Annotated[int, msgspec.Meta(ge=0, le=MOST_BYTES)]
 
 

@@ -10,7 +10,7 @@ from ..model.file import STARTER_PATH, StaleModelError, dump_model, load_model
 from ..model.scorer import Model
 from ..store.database import Store, store_exists
 from ..store.history import Entry, basis_of, digest_of, entries, record
-from ..store.in_force import BusyError, Models, changing_model
+from ..store.in_force import BusyError, Models, changing_model, previous_path
 from ..store.lessons import revision
 
 LESSONS_AFTER_ROLLBACK = 20  # with fewer, a retrain would make much the same model again
@@ -46,7 +46,7 @@ def roll_back(config: Config) -> Model:
             if model := models.previous():
                 models.install(dump_model(model))
                 return model
-    where = "in the shared store" if config.store else f"({config.model_path}.previous)"
+    where = "in the shared store" if config.store else f"({previous_path(config.model_path)})"
     raise MailsiftError(f"there is no earlier model to bring back {where}")
 
 

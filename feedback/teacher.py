@@ -6,14 +6,12 @@ from typing import NamedTuple
 from ..features.extract import read, sample_from, stored_evidence
 from ..features.groups import vectorise
 from ..mail.evidence import Evidence
-from ..mail.values import Envelope
+from ..mail.values import LONGEST_USER, Envelope
 from ..model.lessons import Lesson, Taught
 from ..pipeline import Pipeline
 from ..store.database import Store
 from ..store.kept import as_json, envelope_json, evidence_from, message_key, pack
 from ..store.lessons import features_name, forget_lesson, load_lessons, renew_lesson, save_lesson
-
-LONGEST_USER = 320  # characters, as of an address; PostgreSQL could not index much more
 
 
 class Receipt(NamedTuple):

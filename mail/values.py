@@ -1,11 +1,14 @@
 """The values that every layer shares."""
 
+import math
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
 from .evidence import Evidence
+
+LONGEST_USER = 320  # characters, as of an address; PostgreSQL could not index much more
 
 
 class Envelope(NamedTuple):
@@ -26,6 +29,10 @@ class Reason(Struct, frozen=True, gc=False, array_like=True):
     name: str  # a stable upper-case symbol, such as BODY_WORDS
     points: float
     text: str  # plain words; may quote the message, so escape it for its destination
+
+
+def total_points(reasons: list[Reason]) -> float:
+    return math.fsum([reason.points for reason in reasons])
 
 
 class Heading(NamedTuple):

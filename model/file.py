@@ -105,6 +105,17 @@ def load_model(path: Path) -> Model:
         raise type(error)(f"the model {path} {error}") from None
 
 
+def load_or_starter(path: Path) -> Model:
+    """The starter model stands in only if there is surely no such file."""
+    try:
+        path.lstat()
+    except FileNotFoundError:
+        return load_model(STARTER_PATH)
+    except OSError:
+        pass  # a model that we may not read is an error, which load_model names
+    return load_model(path)
+
+
 def parse_model(data: bytes) -> Model:
     if len(data) > 8 and data[8:9] != b"{":
         raise MailsiftError("is not a mailsift model: it is no safetensors file")

@@ -9,7 +9,7 @@ from ..features.groups import vectorise
 from ..features.passages import BLOCK, worst_passage
 from ..mail.content import read_content
 from ..mail.evidence import Evidence
-from ..mail.values import Reason
+from ..mail.values import Reason, total_points
 from .scorer import Model
 
 _HANDICAP = 2.0  # points, since the worst passage of honest mail is worse than its opening too
@@ -29,8 +29,8 @@ def second_look(
     message, content, _ = reading
     if len(content.text) < 2 * BLOCK or not model.features.body:
         return []
-    score = sum([reason.points for reason in reasons])
-    but_for_the_text = sum([r.points for r in reasons if r.name not in _OF_THE_TEXT])
+    score = total_points(reasons)
+    but_for_the_text = total_points([each for each in reasons if each.name not in _OF_THE_TEXT])
     if not score < threshold <= but_for_the_text + _REACH:
         return []
     whole = read_content(message) if any(page.goes_on for page in content.pages) else content

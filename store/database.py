@@ -4,7 +4,7 @@ Every failure is a StoreError, which callers on the path of mail must survive.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from .engine import Engine, Row
 from .engine import StoreError as StoreError
@@ -33,9 +33,12 @@ def marks(values: Iterable[object]) -> str:
     return ", ".join("?" for _ in values)
 
 
+def insertion(table: str, columns: Collection[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
+
+
 def insert(db: Engine, table: str, columns: Mapping[str, object]) -> None:
-    query = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks(columns)})"
-    db.execute(query, [*columns.values()])
+    db.execute(insertion(table, columns), [*columns.values()])
 
 
 def upsert(table: str, columns: Iterable[str]) -> str:
@@ -43,7 +46,7 @@ def upsert(table: str, columns: Iterable[str]) -> str:
     names = list(columns)
     changes = ", ".join(f"{name} = excluded.{name}" for name in names if name not in key_of(table))
     return (
-        f"INSERT INTO {table} ({', '.join(names)}) VALUES ({marks(names)})"
+        f"{insertion(table, names)}"
         f" ON CONFLICT ({', '.join(key_of(table))}) DO UPDATE SET {changes}"
     )
 

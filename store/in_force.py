@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..config import Config
 from ..errors import MailsiftError
-from ..model.file import STARTER_PATH, dump_model, load_model, parse_model
+from ..model.file import STARTER_PATH, dump_model, load_model, load_or_starter, parse_model
 from ..model.scorer import Model
 from .database import Store
 from .files import make_folder, write_atomically
@@ -26,15 +26,19 @@ class BusyError(MailsiftError):
         super().__init__("Another retrain, train or rollback is at work.")
 
 
+def previous_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.previous")
+
+
 class ModelFiles:
     def __init__(self, path: Path) -> None:
-        self._path, self._previous = path, path.with_name(f"{path.name}.previous")
+        self._path, self._previous = path, previous_path(path)
 
     def exists(self) -> bool:
         return os.path.lexists(self._path)
 
     def current(self) -> Model:
-        return load_model(self._path if self.exists() else STARTER_PATH)
+        return load_or_starter(self._path)
 
     def previous(self) -> Model | None:
         return load_model(self._previous) if self._previous.exists() else None

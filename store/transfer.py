@@ -7,7 +7,7 @@ doing it twice changes nothing, so work that was cut short can simply be done ag
 from collections.abc import Iterator
 from typing import Any
 
-from .database import Store, insert, marks, upsert
+from .database import Store, insert, insertion, marks, upsert
 from .engine import Engine, Row
 from .lessons import merge_forgetting, merge_lesson
 from .schema import key_of
@@ -80,7 +80,7 @@ def _merge(target: Store, table: str, page: list[Row], node: str = "") -> None:
         if table in _SAME:
             if table == "journal":
                 rows = [row | {"node": row["node"] or node} for row in rows]
-            query = f"INSERT INTO {table} ({', '.join(rows[0])}) VALUES ({marks(rows[0])})"
+            query = insertion(table, rows[0])
             db.executemany(query, [[*row.values()] for row in _missing(db, table, rows)])
         elif table == "lessons":
             for row in rows:
