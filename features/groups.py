@@ -109,6 +109,11 @@ def slots_of(group: str, tokens: list[bytes]) -> Slots:
     return slots
 
 
+def group_of(vector: Slots, name: str) -> Slots:
+    start, end = vector.searchsorted(BOUNDS[INDEX[name] : INDEX[name] + 2])
+    return vector[start:end]
+
+
 def vectorise(sample: Sample) -> Slots:
     """The sorted slots of a sample's features."""
     texts = [*map(sample.texts.get, _GRAMS)]

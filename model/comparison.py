@@ -15,6 +15,7 @@ from ..mail.mime import Message
 from ..mail.old_verdicts import FILTERS, Marks, as_sent, filter_in_use, read_marks, verdict_of
 from ..mail.values import Example
 from .corpus import Corpus
+from .curves import scores_of
 from .intervals import Interval, intervals, paired_interval
 from .metrics import Metrics, measure
 from .scorer import Floats, Model
@@ -87,7 +88,7 @@ def compare(
 
     test = corpus.part(rows)
     costs = error_costs(test.spam, test.categories, config.decision)
-    scores = np.array([model.score(vector) for vector in test.vectors])
+    scores = scores_of(model, test)
     theirs = np.array([verdict_of(name, notes[row].marks) for row in rows], bool)
     verdicts = {name: theirs, "mailsift": scores >= threshold}
     old, new = (_side(test.spam, tagged, costs) for tagged in verdicts.values())

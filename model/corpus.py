@@ -1,7 +1,7 @@
 """Training mail as vectors, and the folds that it is cut into."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -136,12 +136,6 @@ class Corpus:
             None if self.importance is None else self.importance[rows],
             None if self.automatic is None else self.automatic[rows],
         )
-
-    @cached_property
-    def edges(self) -> NDArray[np.int64]:
-        """Where each group begins in each vector."""
-        counts = np.concatenate([batch.counts for batch in self.vectors.batches()])
-        return np.pad(counts, ((0, 0), (1, 0))).cumsum(axis=1, dtype=np.int64)
 
     def frequencies(self, rows: Rows) -> Counts:
         """In how many of these messages each feature stands."""

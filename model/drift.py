@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import ks_2samp
 
-from ..features.groups import INDEX
+from ..features.groups import group_of
 from .corpus import Corpus, Rows
 from .curves import scores_of
 from .scorer import Floats, Model
@@ -37,8 +37,7 @@ def measure_drift(model: Model, corpus: Corpus, parts: Split) -> list[Shift]:
     ]
 
     def unknown(group: str, rows: Rows) -> Floats:
-        spans = corpus.edges[rows, INDEX[group] : INDEX[group] + 2]
-        slots = (corpus.vectors[row][a:b] for row, (a, b) in zip(rows, spans, strict=True))
+        slots = (group_of(vector, group) for vector in corpus.vectors.part(rows))
         return np.array([(~known[some]).sum() / max(1, len(some)) for some in slots])
 
     return [

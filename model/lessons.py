@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features.groups import BOUNDS, GROUP_GAINS, INDEX, Slots
+from ..features.groups import GROUP_GAINS, Slots, group_of
 from ..mail.values import Reason
 from .scorer import Model, feature_values
 
@@ -41,13 +41,8 @@ class Lesson(NamedTuple):
     id: int = 0  # in the store
 
 
-def _group(vector: Slots, name: str) -> Slots:
-    start, end = vector.searchsorted(BOUNDS[INDEX[name] : INDEX[name] + 2])
-    return vector[start:end]
-
-
 def _sketch(vector: Slots) -> list[int]:
-    return [s for name, size in _SKETCHED.items() for s in _group(vector, name)[:size].tolist()]
+    return [s for name, size in _SKETCHED.items() for s in group_of(vector, name)[:size].tolist()]
 
 
 def _overlap(first: Slots, second: Slots) -> float:
@@ -57,17 +52,17 @@ def _overlap(first: Slots, second: Slots) -> float:
 
 def _same_sender(rescued: Slots, vector: Slots) -> bool:
     """Anyone can copy the text of good mail, but not the domains that vouched for it."""
-    identities = _group(rescued, "IDENTITY"), _group(vector, "IDENTITY")
+    identities = group_of(rescued, "IDENTITY"), group_of(vector, "IDENTITY")
     if any(map(len, identities)) and _overlap(*identities) < _SAME_SENDER:
         return False
-    return bool(np.isin(_group(rescued, "VOUCHED"), _group(vector, "VOUCHED")).all())
+    return bool(np.isin(group_of(rescued, "VOUCHED"), group_of(vector, "VOUCHED")).all())
 
 
 def _strength(lesson: Lesson, vector: Slots) -> float:
     """From 0 to 1, how surely this message is of the lesson's kind."""
     if not lesson.spam and not _same_sender(lesson.vector, vector):
         return 0.0
-    phrases = _group(lesson.vector, "PHRASES"), _group(vector, "PHRASES")
+    phrases = group_of(lesson.vector, "PHRASES"), group_of(vector, "PHRASES")
     if min(map(len, phrases)) >= _FEW_PHRASES:
         likeness = _overlap(*phrases)
     else:  # all the rest must do, of which any two messages to one person share much
