@@ -46,19 +46,19 @@ def evaluate(
         raise MailsiftError(f"cannot write {scores}: no such folder")
     if from_scratch and not online:
         raise MailsiftError("--from-scratch goes with --online")
-    learner = None
-    if online:
-        from ..model.online import OnlineLearner, blank_model
+    if from_scratch:
+        from ..model.online import blank_model
         from ..pipeline import Pipeline
 
-        if from_scratch:
-            config = setup.config()
-            pipeline = Pipeline(config, blank_model(config.features))
-        else:
-            pipeline = setup.pipeline()
-        learner = OnlineLearner(pipeline.config, pipeline.model)
+        config = setup.config()
+        pipeline = Pipeline(config, blank_model(config.features))
     else:
         pipeline = setup.pipeline()
+    learner = None
+    if online:
+        from ..model.online import OnlineLearner
+
+        learner = OnlineLearner(pipeline.config, pipeline.model)
     decision = pipeline.config.decision
     threshold = learner.threshold if learner else pipeline.threshold
     outcomes = []

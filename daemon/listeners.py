@@ -12,12 +12,14 @@ import os
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..config import Address, Config, parse_address
 from ..configfile import same_address
 from ..errors import MailsiftError
-from ..milter.entrance import Entrance
+
+if TYPE_CHECKING:  # the client of the lesson socket imports this module, and needs no entrance
+    from ..milter.entrance import Entrance
 
 # The class that serves each table of the settings. Its module is imported only if it is wanted.
 ENTRANCES = {
@@ -33,7 +35,7 @@ class Listener(NamedTuple):
     sock: socket.socket
     address: str  # with the port that the system chose for port 0
     # None for those that the supervisor serves itself.
-    server: type[Entrance] | None
+    server: "type[Entrance] | None"
 
 
 @contextlib.contextmanager

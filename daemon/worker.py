@@ -78,7 +78,6 @@ class Worker:
             return
         self._follower = Follower(lambda: self._pipeline)
         self._recorder = Recorder(lambda: self._pipeline.config)
-        teaching = self._teaching
         await self._follower.ready()
         self._budget = budget = Budget(lambda: self._pipeline.config)
         servers = []
@@ -87,14 +86,14 @@ class Worker:
             scan = functools.partial(self._scan, listener.name)
             tally = EntranceTally(listener.name, self._row, self._note)
             servers.append(
-                listener.server(scan, lambda: self._pipeline.config, teaching, budget, tally)
+                listener.server(scan, lambda: self._pipeline.config, self._teaching, budget, tally)
             )
             await servers[-1].start(listener.sock)
         loop.add_reader(self._channel.fileno(), self._on_channel)
         reports = asyncio.create_task(self._keep_reporting())
         await self._stopping.wait()
         await asyncio.gather(*(server.stop() for server in servers))
-        await asyncio.gather(self._recorder.close(), teaching.close(), self._follower.close())
+        await asyncio.gather(self._recorder.close(), self._teaching.close(), self._follower.close())
         reports.cancel()
 
     async def _scan(self, entrance: str, raw: bytes, envelope: Envelope) -> Verdict:

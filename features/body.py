@@ -43,17 +43,21 @@ def split_words(text: str) -> list[bytes]:
     return text.encode().translate(_SPACE_BETWEEN_WORDS).split()
 
 
+def cased(text: str, settings: Features) -> str:
+    return text if settings.case else text.lower()
+
+
 def words_of(text: str, settings: Features) -> list[bytes]:
-    words = split_words(text if settings.case else text.lower())
+    """Of a text that is `cased`."""
+    words = split_words(text)
     return _stemmer().stemWords(words) if settings.stemming else words
 
 
 def add_body(sample: Sample, subject: str, text: str, settings: Features) -> None:
+    subject, text = cased(subject, settings), cased(text, settings)
     sample.tokens["WORDS"] = words = words_of(f"{subject} {text}", settings)
     if settings.word_pairs:
         sample.tokens["PHRASES"] = words
     if settings.char_ngrams:
-        if not settings.case:
-            subject, text = subject.lower(), text.lower()
         sample.texts["SUBJECT"] = b" ".join(subject.encode().split())
         sample.texts["TEXT"] = b" ".join(text.encode().split())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config import Features
-from .body import words_of
+from .body import cased, words_of
 from .extract import MAX_TEXT, without_gaps
 from .groups import slots_of
 
@@ -20,7 +20,7 @@ def worst_passage(text: str, weights: NDArray[np.float32], settings: Features) -
     if len(text) > MAX_SEARCHED:
         text = text[: MAX_SEARCHED // 2] + text[-MAX_SEARCHED // 2 :]
     blocks = [text[at : at + BLOCK] for at in range(0, len(text), BLOCK)]
-    words = [words_of(block, settings) for block in blocks]
+    words = [words_of(cased(block, settings), settings) for block in blocks]
     by_word = weights[slots_of("WORDS", [*chain(*words)])]
     totals = np.append(0, by_word.cumsum())[np.cumsum([0, *map(len, words)])]
     runs = []
