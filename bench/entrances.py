@@ -6,7 +6,6 @@ import argparse
 import asyncio
 import contextlib
 import multiprocessing
-import re
 import socket
 import statistics
 import time
@@ -17,6 +16,7 @@ import uvloop
 from filters.base import LOOPBACK
 from filters.plain_clients import CLIENTS, prepare
 from filters.report import print_table
+from filters.resources import status_bytes
 from filters.smtp_ends import Sink
 
 from mailsift.config import Config, Proxy
@@ -95,8 +95,8 @@ def measure(entrance: str, relay: str, body: bytes, repeats: int, beside: bool) 
         for _ in range(repeats):
             send(entrance, port, wire)
         seconds = cpu_seconds(pid) - cpu, time.perf_counter() - start
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-        cells = [*(f"{1000 * s / repeats:.2f}" for s in seconds), f"{int(peak[1]) / 1024:.0f}"]
+        peak = status_bytes(pid, "VmHWM")
+        cells = [*(f"{1000 * s / repeats:.2f}" for s in seconds), f"{peak / 2**20:.0f}"]
         if not beside:
             return [*cells, "", ""]
         ready, done, results = SPAWN.Event(), SPAWN.Event(), SPAWN.Queue()

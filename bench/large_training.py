@@ -13,13 +13,12 @@ import contextlib
 import itertools
 import os
 import random
-import re
 import sys
 import tempfile
 from pathlib import Path
 
 from filters.report import print_table
-from filters.resources import tree_cpu_seconds
+from filters.resources import status_bytes, tree_cpu_seconds
 from training import measure_training
 
 from mailsift.store.examples import LabelledMail
@@ -56,7 +55,7 @@ def write_copies(index: Path, folder: Path, count: int) -> Path:
 
 
 def peak_megabytes(pid: int) -> float:
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024e-6
+    return status_bytes(pid, "VmHWM") / 1e6
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from filters import plain_clients as clients
 from filters.base import LOOPBACK
 from filters.report import print_table
-from filters.resources import descendants
+from filters.resources import descendants, status_bytes
 from filters.stalling_sink import StallingSink
 
 from mailsift.config import Limits
@@ -89,16 +89,12 @@ def serving(limits: Limits, relay: str, cap: int) -> Iterator[Server]:
                 time.sleep(0.1)
             family = descendants([daemon.pid])
             (worker,) = family.keys() - {int(fields[1]) for fields in family.values()}
-            room = status(worker, "VmData") + cap
+            room = status_bytes(worker, "VmData") + cap
             resource.prlimit(worker, resource.RLIMIT_DATA, (room, room))
             yield server._replace(worker=worker)
         finally:
             daemon.terminate()
             daemon.wait()
-
-
-def status(pid: int, name: str) -> int:
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Sender:
@@ -224,10 +220,10 @@ def run(case, entrance: str, limits: Limits, seconds: float) -> list[str]:
     name, function, _, right = case
     cap = 2 * limits.buffered_bytes + 64 * MIB
     with serving(limits, SINK.address, cap) as server:
-        idle, start = status(server.worker, "VmRSS"), time.monotonic()
+        idle, start = status_bytes(server.worker, "VmRSS"), time.monotonic()
         with contextlib.ExitStack() as stack:
             answers, small = function(server, entrance, stack)
-        spent, grown = time.monotonic() - start, status(server.worker, "VmHWM") - idle
+        spent, grown = time.monotonic() - start, status_bytes(server.worker, "VmHWM") - idle
         settled, counted = server.settles(), server.metric("(?:refusals|unscanned)_total")
     good = set(answers) <= right and small == "ok" and settled and spent < seconds
     good &= counted >= sum(answer != "ok" for answer in answers)

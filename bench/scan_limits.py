@@ -10,13 +10,14 @@ under a cap on memory and CPU time. It exits 1 if one gets no verdict, or lacks 
 
 import argparse
 import multiprocessing
-import re
+import os
 import resource
 import sys
 import time
 from pathlib import Path
 
 from filters.report import print_table
+from filters.resources import status_bytes
 
 from mailsift.config import Config
 from mailsift.model.file import STARTER_PATH, load_model
@@ -42,20 +43,16 @@ SLOW = (
 )
 
 
-def status(name):
-    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-
 def scan_capped(pipe):
     pipeline = Pipeline(Config(), load_model(STARTER_PATH))
     pipeline.judge(Mail.of(SAMPLE).as_html("<p>c4sh é"))  # loads the word lists
-    raw = pipe.recv_bytes()
-    resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + MEMORY_CAP,) * 2)
+    raw, pid = pipe.recv_bytes(), os.getpid()
+    resource.setrlimit(resource.RLIMIT_AS, (status_bytes(pid, "VmSize") + MEMORY_CAP,) * 2)
     resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 1 + CPU_CAP,) * 2)
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts anew
-    idle, began = status("VmRSS"), time.process_time()
+    idle, began = status_bytes(pid, "VmRSS"), time.process_time()
     if examined := pipeline.examine(raw):
-        spent, grown = time.process_time() - began, status("VmHWM") - idle
+        spent, grown = time.process_time() - began, status_bytes(pid, "VmHWM") - idle
         pipe.send((spent, grown, examined.sample.signals.get("PAST_SCAN_LIMIT", "")))
 
 

@@ -15,6 +15,11 @@ def stat_fields(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
+def status_bytes(pid: int, name: str) -> int:
+    """A size from /proc/PID/status, such as VmHWM."""
+    return 1024 * int(re.search(rf"{name}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
 def descendants(daemons: Collection[int] = ()) -> dict[int, list[str]]:
     """These daemons and their offspring; by default, everything this script started."""
     table = {}
