@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .decoding import decode_text
-from .html import MAX_TAGS, Markup, Page
+from .html import MAX_TAGS, WHOLE, Markup, Page
 from .mime import Message, Part
 from .wrappers import unwrap_text
 
@@ -27,10 +27,10 @@ class Content:
     view: str = ""  # what it is, unless it is the main view: "an attached PDF". It quotes no mail.
 
 
-def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
+def read_content(message: Message, enough: int = WHOLE) -> Content:
     """Read the message, noting in `message.exceeded` if there is more text than we take.
 
-    HTML is slow to read, so each page ends after `enough` characters of visible text.
+    Each page ends after `enough` characters of visible text.
     """
     content = Content(message.header("subject"))
     shown = content.shown
@@ -46,13 +46,9 @@ def read_content(message: Message, enough: int = MAX_TEXT_BYTES) -> Content:
             text = decode_text(part.ends(room), part.charset)
         else:
             part.markup = part.markup or Markup(decode_text(part.ends(room), part.charset), tags)
-            whole = enough == MAX_TEXT_BYTES
-            page = part.page if whole and part.page else part.markup.read(enough)
-            if not page.goes_on:
-                part.page = page
-            content.pages.append(page)
+            content.pages.append(page := part.markup.read(enough))
             # Reading it all, for a rule or a DNS list, must not change the features.
-            if not page.complete and enough < MAX_TEXT_BYTES:
+            if not page.complete and enough < WHOLE:
                 message.exceeded.add("text")
             text = page.text
         texts.append(tidied(text))

@@ -5,7 +5,7 @@ knows how deep a page is, so it is tried on ever longer beginnings of a long pag
 """
 
 import re
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from turbohtml import parse
 
@@ -13,17 +13,22 @@ MAX_HTML_DEPTH = 128  # honest pages stay under 100
 ELEMENTS_A_TAG = 2  # the parser adds elements of its own, such as copies of formatting left open
 _STEPS = 8  # for a page with all the tags that it is allowed
 _HARMLESS = 250  # tags, too few to reach the depth of 512 at which the parser slows down
-_TAG = re.compile("<")
 _TOO_DEEP = "/*" * MAX_HTML_DEPTH  # XPath goes down once; a selector would climb from each element
+
+
+def is_harmless(count: int, tags: int) -> bool:
+    """Whether so many tags may be parsed unchecked, in a page that is allowed `tags`."""
+    return count <= _step(tags) + _HARMLESS
+
+
+def _step(tags: int) -> int:
+    return max(_HARMLESS, tags // _STEPS)
 
 
 def shallow_pieces(source: str, tags: int) -> list[str]:
     """The page whole or, if its tree is too deep or too large, in pieces to be parsed apart."""
-    step = max(_HARMLESS, tags // _STEPS)
-    if source.count("<") <= step + _HARMLESS:
-        return [source]
     shallow = 0
-    for cut in _cuts(source, 0, step):
+    for cut in _cuts(source, 0, _step(tags)):
         if _is_costly(source[:cut], tags):
             cuts = [0, *([shallow] if shallow else []), *_cuts(source, shallow, _HARMLESS)]
             return [source[start:end] for start, end in pairwise([*cuts, len(source)])]
@@ -32,7 +37,10 @@ def shallow_pieces(source: str, tags: int) -> list[str]:
 
 
 def _cuts(source: str, start: int, step: int) -> list[int]:
-    return [tag.start() for tag in islice(_TAG.finditer(source, start), step, None, step)]
+    stretch, cuts = re.compile(f"[^<]*+(?:<[^<]*+){{{step}}}(?=<)"), []
+    while found := stretch.match(source, start):
+        cuts.append(start := found.end())
+    return cuts
 
 
 def _is_costly(source: str, tags: int) -> bool:

@@ -126,7 +126,7 @@ def _read_parts(message: Message, content: Content) -> Views:
             text = _invitation(text, MAX_INVITATION_LINES // len(parts))
             form = _PAGE if _MARKUP.search(text) else _TEXT
         if form == _PAGE:
-            found += _of_page(read_html(text, MAX_TEXT_BYTES, tags), name)
+            found += _of_page(read_html(text, tags=tags), name)
         else:
             found.append(Content("", tidied(text), view=name))
     return Views(found, complete)

@@ -51,16 +51,12 @@ class Case:
             self._found[place] = attempt(self._read, place) or []
         return self._found[place]
 
-    @cached_property
-    def _views(self) -> list[Content]:
-        return every_view(self.reading.message)
-
     def _read(self, place: str) -> list[str]:
         message, _, route = self.reading
         if place == "text":
-            return [" ".join(view.text.split()) for view in self._views]
+            return [" ".join(view.text.split()) for view in every_view(message)]
         if place == "link":
-            views = (*self._views, *self.documents)
+            views = (*every_view(message), *self.documents)
             return [link for view in views for link in find_links(view, view.text, most=None)]
         if place == "attachment":
             names = {part.filename for part in message.parts}.union(file_names(message))

@@ -123,18 +123,17 @@ def test_only_the_end_of_a_long_foreign_name_is_encoded(calls):
     assert sum(map(len, encoded)) <= 80
 
 
-def test_a_page_that_is_read_further_goes_on_where_it_stopped(calls):
+def test_openings_are_cut_from_one_reading(calls):
     row = "<p>words <a href=http://a{0}.example>of <b>row</b> {0}</a><i hidden>unseen</i><img>"
-    source = "".join(map(row.format, range(100)))
-    lengths = 0, 7, 8, 100, 50, 900, 10**6, 100
-    fresh = [html.read_html(source, enough) for enough in lengths]
-    markup = html.Markup(source)
-    assert [markup.read(enough) for enough in lengths] == fresh
-
-    styled, markup = calls(html, "_inherit"), html.Markup(source)
-    markup.read(900)
-    markup.read(10**6)
-    assert len(styled) == 201  # the body, each link and each hidden element, once
+    rows = [*map(row.format, range(10))]
+    read, markup = calls(html, "sax_parse"), html.Markup("".join(rows) + "<hr>")
+    opening, whole = markup.read(21), markup.read()
+    assert len(read) == 1
+    assert (opening.text, opening.goes_on) == ("words of row 0\nwords of", True)
+    assert opening.links == [("http://a0.example", "of row 0")]
+    assert (opening.hidden, opening.images) == (len("unseen"), [""])
+    assert whole.tags == [*opening.tags, "hr"]
+    assert (len(whole.links), len(whole.images), whole.hidden, whole.goes_on) == (10, 10, 60, False)
 
 
 def test_rules_lists_and_the_second_look_share_one_reading(examine, calls):
