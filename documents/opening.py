@@ -1,13 +1,14 @@
 """Has the reader open a message's PDFs and images. Whatever goes wrong costs only their evidence.
 
-Starting a reader costs ten times what reading a file does, so one that has answered is kept.
+Starting a reader costs ten times what reading a file does, so one serves a process and its forks
+for as long as any of them lives.
 """
 
 import asyncio
 import atexit
 import json
 import logging
-import os
+import socket
 import subprocess
 import sys
 import threading
@@ -22,11 +23,11 @@ from .choice import MAX_BYTES, Chosen
 log = logging.getLogger(__name__)
 
 READ_TIME = 4.0  # seconds on the clock for all the files of a message
-MAX_READERS = 4  # at once, for one process that scans
+MAX_OPEN = 4  # files at once, for one process that scans
 _GRACE = 5.0  # for a reader to start on a busy machine
-_KEPT = 50.0  # seconds, which is less than a reader waits for a request
+_LONGEST_ANSWER = 1024 * 1024  # bytes
 _READER = Path(__file__).with_name("reader.py")
-_waiters = ThreadPoolExecutor(MAX_READERS, "documents")  # it starts threads only when used
+_waiters = ThreadPoolExecutor(MAX_OPEN, "documents")  # it starts threads only when used
 
 
 @dataclass(slots=True)
@@ -38,79 +39,75 @@ class Document:
 
 
 class _Reader:
+    """Starts the reader at first use, and again if it has died."""
+
     def __init__(self) -> None:
-        pipe, command = subprocess.PIPE, [sys.executable, "-P", str(_READER)]
-        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT)
-        self._last_used = time.monotonic()
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def is_waiting(self) -> bool:
-        return time.monotonic() - self._last_used < _KEPT and self._process.poll() is None
-
-    def ask(self, request: bytes, seconds: float) -> list[bytes]:
-        """The lines of its answer. Raises OSError, and has then been ended."""
-        process, lines = self._process, list[bytes]()
-        assert process.stdin and process.stdout
-        watchdog = threading.Timer(seconds, process.kill)
-        watchdog.start()
-        try:
-            with suppress(BrokenPipeError):  # its last words say why
-                process.stdin.write(request)
-                process.stdin.flush()
-            for line in process.stdout:
-                if line == b".\n":
-                    self._last_used = time.monotonic()
-                    return lines
-                lines.append(line)
-        finally:
-            watchdog.cancel()
-        self.end()
-        raise OSError(f"the reader ended: {b''.join(lines)[-200:].decode(errors='replace')!r}")
+    def connect(self, kind: str) -> socket.socket:
+        """To a process that reads one file of this kind. Raises OSError."""
+        ours, theirs = socket.socketpair()
+        request = [kind[0].encode()], [theirs.fileno()]
+        with theirs, self._lock:
+            if self._running:
+                with suppress(ConnectionError):
+                    socket.send_fds(self._running[1], *request)
+                    return ours
+            self.end()
+            requests, its_end = socket.socketpair()
+            requests.settimeout(_GRACE)
+            with its_end:
+                socket.send_fds(requests, *request)
+                command = [sys.executable, "-P", str(_READER)]
+                process = subprocess.Popen(
+                    command, stdin=its_end.fileno(), stdout=subprocess.DEVNULL, process_group=0
+                )
+            self._running = process, requests
+        return ours
 
     def end(self) -> None:
-        with suppress(BrokenPipeError), self._process:
-            self._process.kill()
+        if self._running:
+            (process, requests), self._running = self._running, None
+            with process, requests:
+                process.kill()
 
 
-_idle: list[_Reader] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_reader = _Reader()
+end_reader = atexit.register(_reader.end)
 
 
-@atexit.register
-def end_readers() -> None:
-    while _idle:
-        _idle.pop().end()
+def start_reader() -> None:
+    """Have it load its libraries now, so that no message waits for that."""
+    for kind in MAX_BYTES:
+        with suppress(OSError):  # it is logged when a message needs the reader
+            _reader.connect(kind).close()
 
 
-def _reader() -> _Reader:
-    with suppress(IndexError):  # another thread may take the last one
-        while not (reader := _idle.pop()).is_waiting():
-            reader.end()
-        return reader
-    return _Reader()
+def _read(document: Document, data: bytes, seconds: float) -> None:
+    with _reader.connect(document.kind) as connection, connection.makefile("rb") as answer:
+        connection.settimeout(seconds + _GRACE)
+        connection.sendall(b"%f\n%s" % (seconds, data))
+        connection.shutdown(socket.SHUT_WR)
+        lines = answer.read(_LONGEST_ANSWER).splitlines()
+    for line in lines:
+        # A cap may strike in the middle of a line, and a library may print a warning.
+        with suppress(ValueError, TypeError, AttributeError):
+            found = json.loads(line)
+            document.text += found.get("text", "")
+            document.links += found.get("links", [])
+            document.codes += found.get("codes", [])
 
 
 def open_documents(chosen: list[Chosen], seconds: float = READ_TIME) -> list[Document]:
     """A Document for each file, which is empty if the file could not be read."""
-    documents = [Document(kind) for kind, _ in chosen]
-    if not chosen:
-        return documents
-    files = ((kind, part.data(MAX_BYTES[kind])) for kind, part in chosen)
-    request = b"".join(b"%s %d\n%s" % (kind.encode(), len(data), data) for kind, data in files)
+    documents, deadline = [Document(kind) for kind, _ in chosen], time.monotonic() + seconds
     try:
-        reader = _reader()
-        lines = reader.ask(b"%f %d\n%s" % (seconds, len(chosen), request), seconds + _GRACE)
+        for document, (kind, part) in zip(documents, chosen, strict=True):
+            if (left := deadline - time.monotonic()) > 0.001:
+                _read(document, part.data(MAX_BYTES[kind]), left)
     except OSError as error:
-        log.warning("cannot open a message's PDFs and images: %s", error)
-        return documents
-    _idle.append(reader)
-    for line in lines:
-        # A cap may strike in the middle of a line, and a library may print a warning.
-        with suppress(ValueError, TypeError):
-            found = json.loads(line)
-            document = documents[found["number"]]
-            document.text += found.get("text", "")
-            document.links += found.get("links", [])
-            document.codes += found.get("codes", [])
+        log.warning("cannot open a message's PDFs and images: %s: %s", _READER, error)
     return documents
 
 

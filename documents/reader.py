@@ -1,9 +1,9 @@
 """The program that opens PDFs and images. Only it imports the libraries that parse them.
 
-A request on its standard input is a line "SECONDS COUNT", and then each file as a line "KIND SIZE"
-and its bytes. It prints a line of JSON for each file that it could read, and then a lone dot.
-Each file is read in a process of its own, which the kernel ends at a cap on CPU time, memory or
-time on the clock. The reader ends when no request comes, so it needs nobody to stop it.
+Its standard input is a socket. A request is the first letter of a kind of file, with a connection.
+On that comes a line with the seconds allowed, and then the file; lines of JSON go back. Each file
+is read in a process of its own, which the kernel ends at a cap on CPU time, memory or time on the
+clock. So the reader itself never holds mail. It ends when all who could ask it have gone.
 It imports nothing of mailsift, to start quickly, and runs no script and follows no link.
 """
 
@@ -11,10 +11,9 @@ import io
 import json
 import os
 import resource
-import select
 import signal
+import socket
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -22,7 +21,6 @@ from typing import Any
 
 CPU_TIME = 1.0  # seconds for each file
 MEMORY = 512 * 1024 * 1024
-IDLE_TIME = 60.0  # seconds
 MAX_PAGES = 3
 MAX_TEXT = 20_000  # characters
 MAX_LINKS = 50
@@ -83,49 +81,49 @@ def _pdf(data: bytes) -> Iterator[Found]:
 
 
 _READERS: dict[bytes, tuple[Callable[[bytes], Iterator[Found]], list[str]]] = {
-    b"pdf": (_pdf, ["pypdfium2"]),
-    b"image": (
+    b"p": (_pdf, ["pypdfium2"]),
+    b"i": (
         _image,
         [f"PIL.{name}ImagePlugin" for name in ("Png", "Jpeg", "Gif", "Bmp", "WebP", "Ppm")],
     ),
 }
 
 
-def _read_apart(number: int, kind: bytes, data: bytes, seconds: float) -> None:
-    read, libraries = _READERS[kind]
-    for name in (*libraries, "zxingcpp"):
-        __import__(name)  # once for all the files, and so that a broken install is an error
-    if child := os.fork():
-        os.waitpid(child, 0)
-        return
-    with suppress(BaseException):  # a file that cannot be read has nothing to say
-        os.close(0)  # on which other people's files come
-        signal.setitimer(signal.ITIMER_REAL, seconds)
+def _answer(read: Callable[[bytes], Iterator[Found]], connection: int) -> None:
+    for standard in range(3):  # in place of the socket on which other people's files come
+        os.dup2(connection, standard)
+    if seconds := sys.stdin.buffer.readline():
+        data = sys.stdin.buffer.read()
+        signal.setitimer(signal.ITIMER_REAL, float(seconds))
         signal.setitimer(signal.ITIMER_PROF, CPU_TIME)
         for found in read(data):
-            print("\n" + json.dumps({"number": number, **found}), flush=True)
-    os._exit(0)
+            print("\n" + json.dumps(found), flush=True)
 
 
-def _answer(seconds: float, count: int) -> None:
-    deadline = time.monotonic() + seconds
-    files = []
-    for _ in range(count):
-        kind, size = sys.stdin.buffer.readline().split()
-        files.append((kind, sys.stdin.buffer.read(int(size))))
-    for number, (kind, data) in enumerate(files):
-        if (left := deadline - time.monotonic()) > 0:
-            _read_apart(number, kind, data, left)
-    print("\n.", flush=True)
+def _reap(*_: object) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":  # macOS refuses this limit
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    while select.select([0], [], [], IDLE_TIME)[0] and (line := sys.stdin.buffer.readline()):
-        seconds, count = line.split()
-        _answer(float(seconds), int(count))
+    signal.signal(signal.SIGCHLD, _reap)
+    requests = socket.socket(fileno=0)
+    while True:
+        kind, connections, _, _ = socket.recv_fds(requests, 1, 1)
+        if not connections:
+            return
+        read, libraries = _READERS[kind]
+        for name in (*libraries, "zxingcpp"):
+            __import__(name)  # once for all files, and so that a broken install is an error
+        if not os.fork():
+            with suppress(BaseException):  # a file that cannot be read has nothing to say
+                _answer(read, connections[0])
+            os._exit(0)
+        os.close(connections[0])
 
 
 if __name__ == "__main__":

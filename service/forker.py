@@ -26,16 +26,15 @@ Work = Callable[[int, socket.socket], None]
 class Forker:
     """Runs `work(slot, channel)` in a new process on request.
 
-    It takes the `sockets` over from the caller, and closes its copies of the `foreign` descriptors.
+    It takes the `sockets` over from the caller, and calls `let_go` to be rid of the rest.
     """
 
-    def __init__(self, work: Work, sockets: list[socket.socket], foreign: list[int]) -> None:
+    def __init__(self, work: Work, sockets: list[socket.socket], let_go: Callable[[], None]):
         self.requests, theirs = _pair()
 
         def serve() -> None:
             self.requests.close()
-            for descriptor in foreign:
-                os.close(descriptor)
+            let_go()
             _fork_on_request(theirs, work, sockets)
 
         self._pid = _fork(serve)

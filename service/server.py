@@ -12,6 +12,7 @@ import signal
 import socket
 from pathlib import Path
 
+from ..documents.opening import start_reader
 from ..files import make_folder
 from .counts import Counts
 from .detach import claim_pid_file, detached, write_pid
@@ -23,6 +24,11 @@ from .logs import set_format, start_logging
 from .seal import seal_key
 from .supervisor import Supervisor
 from .worker import work
+
+# It needs each table of words, letters and domains.
+_WARMING = (
+    "From: Some Name <a@example.example>\nContent-Type: text/html\n\nhttp://bücher.example/ H3llö"
+)
 
 
 def run(
@@ -55,7 +61,8 @@ def run(
         set_format(live.config().log.format)
         _warm_up(live)
         counts = Counts(live.config().workers or len(os.sched_getaffinity(0)))
-        forker = stack.enter_context(contextlib.closing(_start_forker(listeners, counts, pids)))
+        forker = _start_forker(live, listeners, counts, pids)
+        stack.callback(forker.close)
         stack.enter_context(contextlib.closing(LogQueue()))  # its thread, only after the fork
         asyncio.run(Supervisor(live, listeners, forker, counts).serve(ready))
 
@@ -68,19 +75,26 @@ def _warm_up(live: Live) -> None:
         importlib.import_module("..lookups.checker", __package__)
     if live.config().store:
         importlib.import_module("..store.postgres", __package__)
+    if live.pipeline.model.features.attachments:
+        start_reader()
     if live.config().delivery:
         seal_key(live.config().state_dir)
-    live.pipeline.judge(
-        b"From: a@example.org\nContent-Type: text/html\n\nhttp://xn--bcher-kva.example/ H3llo"
-    )
+    live.pipeline.judge(_WARMING.encode())
     gc.freeze()  # a collector that walked these objects would make each worker copy their pages
 
 
-def _start_forker(listeners: list[Listener], counts: Counts, pid_files: list[int]) -> Forker:
+def _start_forker(
+    live: Live, listeners: list[Listener], counts: Counts, pid_files: list[int]
+) -> Forker:
     entrances = [listener for listener in listeners if listener.server]
     others = [listener.sock.fileno() for listener in listeners if not listener.server]
 
     def in_worker(slot: int, channel: socket.socket) -> None:
         work(channel, entrances, counts.row(slot))
 
-    return Forker(in_worker, [listener.sock for listener in entrances], pid_files + others)
+    def let_go() -> None:
+        del live.pipeline.model  # workers get theirs in a snapshot
+        for descriptor in pid_files + others:
+            os.close(descriptor)
+
+    return Forker(in_worker, [listener.sock for listener in entrances], let_go)

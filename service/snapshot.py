@@ -8,6 +8,7 @@ may have gone bad since the supervisor checked it.
 import json
 import mmap
 import os
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 import msgspec
@@ -35,6 +36,7 @@ class _Rest(msgspec.Struct):
 
 
 def write_snapshot(pipeline: Pipeline) -> BinaryIO:
+    """The pipeline gives up its own copy of the weights for those in the file."""
     model = pipeline.model
     about = (model.ham, model.spam, model.created, model.starter)
     config = with_thresholds_chosen(pipeline.config, model.held_out)
@@ -44,6 +46,7 @@ def write_snapshot(pipeline: Pipeline) -> BinaryIO:
     # Not msgspec's encoder, which refuses a path that is not UTF-8.
     file.write(json.dumps(msgspec.to_builtins(rest)).encode())
     file.flush()
+    pipeline.model = replace(model, weights=read_snapshot(os.dup(file.fileno())).model.weights)
     return file
 
 

@@ -60,7 +60,7 @@ def readers():
 
 @pytest.fixture(autouse=True)
 def no_reader_is_kept():
-    opening.end_readers()
+    opening.end_reader()
 
 
 def test_a_reader_is_used_again_and_replaced_when_it_has_died():
@@ -71,7 +71,7 @@ def test_a_reader_is_used_again_and_replaced_when_it_has_died():
     os.kill(int(first), signal.SIGKILL)
     os.waitid(os.P_PID, int(first), os.WEXITED | os.WNOWAIT)
     assert open_documents(files) == read
-    opening.end_readers()
+    opening.end_reader()
     assert readers() == []
 
 
@@ -140,6 +140,23 @@ async def test_a_slow_file_costs_no_verdict_and_holds_up_no_other_mail():
     assert (await hurried.scan(message("jackpot"), Envelope())).spam
     assert not slow.done()
     assert names(await slow) == {"BASELINE"}
+
+
+def test_forks_share_the_reader_which_ends_with_the_last_of_them():
+    script = (
+        "import os, sys; from mailsift.documents import opening, choice\n"
+        "from mailsift.mail.mime import Message\n"
+        "files = choice.worth_opening(Message(sys.stdin.buffer.read())); opening.start_reader()\n"
+        "if not os.fork():\n"
+        "    text = opening.open_documents(files)[0].text\n"
+        "    children = open(f'/proc/self/task/{os.getpid()}/children').read()\n"
+        "    print(text, repr(children), flush=True)\n"
+        "os._exit(0)"
+    )
+    # The reader has the same standard error, so this returns only when it has ended too.
+    raw = carrying("a.pdf", pdf("Pay now"))
+    done = subprocess.run([sys.executable, "-c", script], input=raw, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"Pay now ''\n", b"")
 
 
 def test_a_reader_that_cannot_run_is_logged(monkeypatch, caplog, tmp_path):
