@@ -40,9 +40,8 @@ _SUBJECT_TAG = re.compile(
 )
 _SHORTEST_GAP = b" " * 21
 _LONG_GAP = re.compile(rf"[\s\u2800{INVISIBLE}]{{{len(_SHORTEST_GAP)},}}")
-_AS_GAPS = bytes(
-    32 if _LONG_GAP.match(chr(byte) * len(_SHORTEST_GAP)) else 0 for byte in range(256)
-)
+# A question mark stands for all that is not ASCII.
+_AS_GAPS = bytes(32 if chr(byte).isspace() or chr(byte) == "?" else 0 for byte in range(256))
 _KINDS_OF_MAIL = ("in-reply-to", "list-id", "list-unsubscribe")
 _MAX_STRETCH = 8  # how many times longer than its plain form a disguised text is read
 
@@ -53,17 +52,21 @@ class Reading(NamedTuple):
     route: Route
 
 
+def _may_have_gap(text: str) -> bool:
+    """Far quicker than the pattern, and it rules most text out."""
+    return _SHORTEST_GAP in text.encode("ascii", "replace").translate(_AS_GAPS)
+
+
 def without_gaps(text: str) -> str:
-    if text.isascii() and _SHORTEST_GAP not in text.encode().translate(_AS_GAPS):
-        return text  # far quicker to find out this way
-    return _LONG_GAP.sub("\n", text)
+    return _LONG_GAP.sub("\n", text) if _may_have_gap(text) else text
 
 
 def _opening(text: str, length: int) -> str:
     """The start of a text, to which long gaps add little."""
     head = text[:length]
     if len(text) > length and (
-        len(head.split(None, 100)) <= 100 or (not head.isascii() and _LONG_GAP.search(head))
+        len(head.split(None, 100)) <= 100
+        or (not head.isascii() and _may_have_gap(head) and _LONG_GAP.search(head))
     ):
         return without_gaps(text)[:length]
     return head

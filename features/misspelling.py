@@ -251,6 +251,12 @@ def _has_leet(text: str, classes: bytes) -> bool:
     return False
 
 
+@lru_cache(1024)
+def _passes_for_letter(character: str) -> bool:
+    """Quotation marks, dashes and emoji do not, and are all that much mail has beyond ASCII."""
+    return character.isalnum() or to_latin(character) != character
+
+
 def unmask(text: str) -> tuple[str, list[str]]:
     found: list[str] = []
     if not text.isascii():
@@ -263,6 +269,6 @@ def unmask(text: str) -> tuple[str, list[str]]:
         text = _join_letters(text, found)
     if text != written:
         classes = _classes_of(text)
-    if found or not text.isascii() or _has_leet(text, classes):
+    if found or any(map(_passes_for_letter, set(beyond_ascii(text)))) or _has_leet(text, classes):
         text = _undo_words(text, found)
     return text, found

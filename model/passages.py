@@ -20,6 +20,7 @@ MAX_SEARCHED = 256 * BLOCK  # half of it from each end of a longer text
 class Passage(NamedTuple):
     weight: float  # of its words, in about the points that they would earn
     text: str
+    lead: float  # by how much that is more than the opening's
 
 
 def weight_of(text: str, weights: NDArray[np.float32], settings: Features) -> float:
@@ -45,4 +46,6 @@ def worst_passage(text: str, weights: NDArray[np.float32], settings: Features) -
         first = int(points.argmax())
         runs.append((points[first], first, first + length))
     weight, first, end = max(runs)
-    return Passage(float(weight) / _WORDS_A_BLOCK**0.5, "".join(blocks[first:end]))
+    lead = weight - points[0]  # the longest runs came last, and the first of them is the opening
+    scale = _WORDS_A_BLOCK**0.5
+    return Passage(float(weight) / scale, "".join(blocks[first:end]), float(lead) / scale)

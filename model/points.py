@@ -113,6 +113,9 @@ BEYOND_ANY_TEXT = -7.0
 # A text earns about this many times the points of its words. A passage that would leave the
 # score below 0 by this estimate is not scored.
 TEXT_BY_WORDS = 2.0
+# Nor is one whose words weigh less than this more than the opening's: it cannot make up for the
+# handicap. On training mail this spares most passages, and 1 in 400 of those that would count.
+PASSAGE_LEAD = 0.5
 # A plain version that agrees with the page is scored only if the words that it adds weigh this.
 TELLING_WORDS = 1.0
 

@@ -25,6 +25,7 @@ from .passages import BLOCK, MAX_SEARCHED, Passage, weight_of, worst_passage
 from .points import (
     BEYOND_ANY_TEXT,
     PASSAGE_HANDICAP,
+    PASSAGE_LEAD,
     SURELY_SPAM,
     TELLING_WORDS,
     TEXT_BY_WORDS,
@@ -127,7 +128,7 @@ def _of_main_view(model: Model, reading: Reading, reply: bool, rest: float) -> I
         meaning = "without the marks of a reply, which anyone can make up, it is more like spam"
         # A reply that is good mail even without its marks keeps what they earned.
         yield _Look(reading, _opening(content.text), 0.0, "NOT_AS_REPLY", meaning, least=0.0)
-    if long:
+    if long and (reply or passage.lead >= PASSAGE_LEAD):
         meaning = "one passage is more like spam than the opening as a whole"
         text = unquoted(passage.text) if reply else passage.text
         yield _Look(reading, text, PASSAGE_HANDICAP, "PASSAGE", meaning)
@@ -137,7 +138,7 @@ def _of_other_view(reading: Reading, passage: Passage) -> Iterator[_Look]:
     view = reading.content
     meaning = f"{view.view} is more like spam than the main text"
     yield _Look(reading, _opening(view.text), 0.0, "OTHER_VIEW", meaning)
-    if len(view.text) >= 2 * BLOCK and passage.weight > 0:
+    if len(view.text) >= 2 * BLOCK and passage.weight > 0 and passage.lead >= PASSAGE_LEAD:
         yield _Look(reading, passage.text, PASSAGE_HANDICAP, "OTHER_VIEW", f"part of {meaning}")
 
 
