@@ -20,6 +20,7 @@ from .features.extract import Reading, read, sample_from, stored_evidence
 from .features.groups import Sample, Slots, vectorise
 from .features.isolation import attempt
 from .features.links import domains_in, link_domains
+from .features.signals import signals_in
 from .mail.abridging import abridged
 from .mail.evidence import Evidence
 from .mail.stored_evidence import verified_in_front
@@ -152,12 +153,14 @@ class Pipeline:
         envelope: Envelope = NO_ENVELOPE,
         explain: bool = False,
         evidence: Evidence | None = None,
+        vector: Slots | None = None,
     ) -> Verdict:
         """Never raises. With `explain`, the reasons quote the message.
 
         `evidence` is what was found at delivery, if the message's own header does not say.
+        `vector` saves work, if training has made it already with the features of this model.
         """
-        examined = self.examine(raw, envelope, explain, evidence)
+        examined = self.examine(raw, envelope, explain, evidence, vector)
         return examined.verdict if examined else self.failed("error")
 
     def examine(
@@ -166,12 +169,13 @@ class Pipeline:
         envelope: Envelope = NO_ENVELOPE,
         explain: bool = False,
         evidence: Evidence | None = None,
+        vector: Slots | None = None,
     ) -> Examined | None:
         """As `judge`, for those who study the message too. None if it could not be scored."""
         try:
             reading = read(raw, envelope, self.config)
             evidence = evidence or stored_evidence(reading, self.config)
-            first = self._first_look(reading, evidence, explain)
+            first = self._first_look(reading, evidence, explain, vector)
             documents = attempt(open_documents, first.to_open) or []
             return self._heard(self._decide(reading, envelope, evidence, first, documents, explain))
         except Exception:
@@ -281,9 +285,17 @@ class Pipeline:
                     return await asyncio.wait_for(asking, self._spare_time(began))
         return None
 
-    def _first_look(self, reading: Reading, evidence: Evidence | None, explain: bool) -> _FirstLook:
-        sample = sample_from(reading, evidence, self.model.features)
-        vector = vectorise(sample)
+    def _first_look(
+        self,
+        reading: Reading,
+        evidence: Evidence | None,
+        explain: bool,
+        vector: Slots | None = None,
+    ) -> _FirstLook:
+        if vector is None:
+            vector = vectorise(sample := sample_from(reading, evidence, self.model.features))
+        else:
+            sample = signals_in(vector)
         reasons = reasons_for(self.model, sample, vector, explain)
         points = total_points(reasons)
         in_doubt = self.model.features.attachments and SURELY_GOOD <= points < SURELY_SPAM

@@ -3,7 +3,7 @@
 All are learned like any other feature. `model.points` has the points that they start with.
 """
 
-from .groups import slots_of
+from .groups import Sample, Slots, group_of, slots_of
 
 SIGNALS = {
     # Routing
@@ -144,3 +144,11 @@ _ALL = [*dict.fromkeys(f for name in SIGNALS for k in KINDS_OF_MAIL for f in fea
 SIGNAL_SLOTS: dict[str, int] = dict(
     zip(_ALL, slots_of("SIGNALS", [name.encode() for name in _ALL]).tolist(), strict=True)
 )
+_IN_SLOT = {slot: feature.partition("@") for feature, slot in SIGNAL_SLOTS.items()}
+
+
+def signals_in(vector: Slots) -> Sample:
+    """Of the sample that gave this vector, as much as names its reasons."""
+    found = [_IN_SLOT[slot] for slot in group_of(vector, "SIGNALS").tolist()]
+    kind = max((kind for _, _, kind in found), default="")
+    return Sample(signals={name: "" for name, _, _ in found}, kind=kind)

@@ -149,7 +149,9 @@ def _errors(model: Model, mail: Material, history: list[Entry], config: Config) 
         if len(own := model.held_out.scores[model.held_out.spam == label]):
             errors[seen & (spam == label)] = np.mean((own >= threshold) != label)
     unknown = np.flatnonzero(np.isnan(scores) & np.isnan(errors))
-    scores[unknown] = scores_of(model, mail.corpus.mail.part(unknown), config)
+    new = mail.corpus.part(unknown)
+    vectors = new.vectors if model.features == config.features else ()
+    scores[unknown] = scores_of(model, new.mail, config, vectors)
     return np.where(np.isnan(scores), errors, (scores >= threshold) != spam)
 
 

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
 from ..config.settings import Config
+from ..features.groups import Slots
 from ..mail.values import Example, Verdict
 from ..model.scorer import Floats, HeldOut, Model
 from ..model.training.archive import Archive
@@ -59,9 +61,10 @@ def held_out_scores(
     """The score of each of these messages under a model that has not seen it."""
     scores, folds = np.zeros(len(rows)), fitted.folds[rows]
     members = {fold: folds == fold for fold in np.unique(folds).tolist()}
+    parts = (corpus.part(rows[own]) for own in members.values())
     tasks = (
-        partial(scores_of, fitted.without(fold), corpus.mail.part(rows[own]), portable(config))
-        for fold, own in members.items()
+        partial(scores_of, fitted.without(fold), part.mail, portable(config), part.vectors)
+        for fold, part in zip(members, parts, strict=True)
     )
     for own, found in zip(members.values(), executor(tasks), strict=True):
         scores[own] = found
@@ -69,14 +72,21 @@ def held_out_scores(
 
 
 def verdicts_of(
-    model: Model, mail: Archive, config: Config, explain: bool = False
+    model: Model,
+    mail: Archive,
+    config: Config,
+    explain: bool = False,
+    vectors: Iterable[Slots] = (),
 ) -> Iterator[Verdict]:
-    """What `check` would say with this model, before any lessons. All the mail was kept."""
+    """What `check` would say with this model, before any lessons. All the mail was kept.
+
+    `vectors` save work, if the mail was read with the features of this model.
+    """
     pipeline = Pipeline(config, model)
-    for example in mail:
+    for example, vector in zip_longest(mail, vectors):
         assert example
-        yield pipeline.judge(example.raw, example.envelope, explain, example.evidence)
+        yield pipeline.judge(example.raw, example.envelope, explain, example.evidence, vector)
 
 
-def scores_of(model: Model, mail: Archive, config: Config) -> Floats:
-    return np.array([verdict.score for verdict in verdicts_of(model, mail, config)])
+def scores_of(model: Model, mail: Archive, config: Config, vectors: Iterable[Slots] = ()) -> Floats:
+    return np.array([each.score for each in verdicts_of(model, mail, config, False, vectors)])

@@ -17,7 +17,7 @@ from .values import Envelope
 
 Judge = Callable[[bytes], bool]  # whether a message looks like spam
 
-_MAY_ENCLOSE = re.compile(rb"(?i)message/(?:rfc822|global)|x-spam-type=original|eml\b")
+_MAY_ENCLOSE = (b"message/rfc822", b"message/global", b"x-spam-type=original", b"eml")
 _ADDRESS = re.compile(r"[^\s<>,;:\"()@]{1,64}@[\w.-]{1,255}")
 _FORWARD = re.compile(r"(?i)\W*(?:fwd?|wg|tr|rv|enc|vs|vb|pd|doorst|转发)\s*:")
 _RECIPIENT_FIELDS = ("to", "cc", "delivered-to", "x-original-to", "envelope-to")
@@ -27,7 +27,7 @@ def unwrap(
     raw: bytes, spam: bool, trusted: tuple[Network, ...] = (), judge: Judge | None = None
 ) -> list[bytes]:
     """The messages to learn in place of this one; at least one. Only spam is ever reported."""
-    if not _MAY_ENCLOSE.search(raw):
+    if not any(map(raw.lower().__contains__, _MAY_ENCLOSE)):
         return [raw]
     message = Message(raw)
     local = trace(message, Envelope(), trusted).relay is None

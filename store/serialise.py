@@ -36,7 +36,7 @@ def checksum_of(data: bytes) -> str:
 
 
 def pack(raw: bytes) -> bytes:
-    return zlib.compress(raw[:MOST_KEPT])
+    return zlib.compress(raw[:MOST_KEPT], 1)
 
 
 def unpack(packed: bytes) -> bytes:
