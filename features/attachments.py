@@ -90,9 +90,8 @@ def _signals_of_file(file: File) -> dict[str, str]:
 
 def add_files(sample: Sample, message: Message) -> dict[str, str]:
     """Returns the signals that take no part in pairs, for the caller to raise after those."""
-    found: dict[str, str] = {}
-    for file in attached_files(message):
-        found |= _signals_of_file(file)
+    files = message.once("file signals", lambda: [*map(_signals_of_file, attached_files(message))])
+    found = {name: example for signals in files for name, example in signals.items()}
     for name in [name for name in found if name.startswith("ATTACH")]:
         sample.signals[name] = found.pop(name)
     return found

@@ -104,11 +104,18 @@ def _has_gtube(message: Message, content: Content) -> bool:
     return any(GTUBE.encode() in part.data(MAX_TEXT_BYTES) for part in encoded[:5])
 
 
+def _of_header(message: Message, route: Route) -> Sample:
+    sample = Sample()
+    attempt(add_routing, sample, message, route)
+    attempt(add_headers, sample, message, route)
+    return sample
+
+
 def _extract(
     message: Message, content: Content, route: Route, settings: Features, passage: str = ""
 ) -> Sample:
     """A `passage` of the text takes the place of its opening."""
-    sample = Sample(test_spam=_has_gtube(message, content))
+    sample = Sample(test_spam=not passage and _has_gtube(message, content))
     subject = _SUBJECT_TAG.sub("", content.subject)
     text = written = passage or _opening(content.text, MAX_TEXT)
     first_read = Content(subject, passage) if passage else content
@@ -134,8 +141,7 @@ def _extract(
     if settings.punctuation:
         attempt(add_punctuation, sample, subject, text)
     if settings.routing:
-        attempt(add_routing, sample, message, route)
-        attempt(add_headers, sample, message, route)
+        sample.add(message.once("header", lambda: _of_header(message, route)))
     if settings.html:
         attempt(add_markup, sample, content)
     of_files = None

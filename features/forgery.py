@@ -84,6 +84,10 @@ def _is_service(route: Route) -> bool:
 
 
 def _bounced(message: Message, route: Route) -> Message | None:
+    return message.once("bounced", lambda: _find_bounced(message, route))
+
+
+def _find_bounced(message: Message, route: Route) -> Message | None:
     """The header of the mail that came back: enclosed (RFC 6522), or quoted as qmail does."""
     sender = route.sender
     if sender is None:

@@ -100,6 +100,12 @@ class Sample:
     def add_tokens(self, group: str, tokens: list[str]) -> None:
         self.tokens.setdefault(group, []).extend(" ".join(tokens).encode().split())
 
+    def add(self, other: "Sample") -> None:
+        self.texts |= other.texts
+        self.signals |= other.signals
+        for group, tokens in other.tokens.items():
+            self.tokens.setdefault(group, []).extend(tokens)
+
 
 def _hash_tokens(tokens: list[bytes]) -> Slots:
     return np.fromiter(map(crc32, tokens), np.uint32, len(tokens))

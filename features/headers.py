@@ -67,7 +67,8 @@ def _respelled(address: re.Match[str]) -> str:
 def claimed_signers(message: Message) -> set[str]:
     """The registered domains that the DKIM signatures name, none of them checked."""
     fields = (value for name, value in message.fields if name == "dkim-signature")
-    return {registered(match[1].lower()) for match in map(_SIGNER.search, fields) if match}
+    signers = (registered(match[1].lower()) for match in map(_SIGNER.search, fields) if match)
+    return message.once("signers", lambda: {*signers})
 
 
 @lru_cache(1024)

@@ -31,11 +31,15 @@ def _respelled(link: str) -> str:
 
 def find_links(content: Content, text: str, most: int | None = MAX_LINKS) -> list[str]:
     """The targets that a reader could follow, in the HTML or in `text`, out of their wrappers."""
+    return list(dict.fromkeys(unwrap(link)[:500] for link in _written(content, text)[:most]))
+
+
+def _written(content: Content, text: str) -> list[str]:
     targets = [target for page in content.pages for target, _ in page.links]
     targets += content.links
     if "://" in text or "www." in text:
         targets += _IN_TEXT.findall(text)
-    return list(dict.fromkeys(unwrap(link)[:500] for link in [*dict.fromkeys(targets)][:most]))
+    return [*dict.fromkeys(targets)]
 
 
 def _tells(host: str) -> bool:
@@ -44,14 +48,14 @@ def _tells(host: str) -> bool:
 
 
 def link_domains(message: Message) -> list[str]:
-    """The registered domains that the links lead to, wherever in any view they stand."""
+    """The first registered domains that the links lead to, wherever in any view they stand."""
     return domains_in(*every_view(message))
 
 
 def domains_in(*views: Content) -> list[str]:
-    by_view = [find_links(view, view.text, 10 * MAX_LINKS) for view in views]
     # Only so many are looked up, so the views take turns.
-    hosts = map(host_of, filter(None, chain(*zip_longest(*by_view))))
+    by_turns = chain.from_iterable(zip_longest(*[_written(view, view.text) for view in views]))
+    hosts = map(host_of, map(unwrap, islice(filter(None, by_turns), 10 * MAX_LINKS)))
     named = (host for host in filter(_tells, hosts) if "." in host and not host[-1].isdigit())
     return list(dict.fromkeys(map(registered, named)))
 

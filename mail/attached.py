@@ -1,6 +1,5 @@
 """The files that a message carries, with the names inside its archives. Nothing is unpacked."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 from .archives import Listing, is_archive, list_archive
@@ -13,9 +12,6 @@ _HEAD = 2048  # encoded bytes, enough to tell a file's format
 # These are zip files too, but a reader opens them as what their name says.
 _PACKAGES = (".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub", ".pkpass", ".jar")
 
-# Each view of a message has its features taken anew, and must not pay for the archives again.
-_listed = lru_cache(MAX_ARCHIVES)(list_archive)
-
 
 class File(NamedTuple):
     part: Part
@@ -25,6 +21,10 @@ class File(NamedTuple):
 
 def attached_files(message: Message) -> list[File]:
     """Every part that has a name or is not text, whether or not a reader shows it."""
+    return message.once("files", lambda: _files(message))
+
+
+def _files(message: Message) -> list[File]:
     files = []
     room = MAX_ARCHIVES
     for part in message.parts:
@@ -33,7 +33,7 @@ def attached_files(message: Message) -> list[File]:
         head, inside = part.data(_HEAD), Listing()
         if room and is_archive(head) and not part.filename.lower().endswith(_PACKAGES):
             room -= 1
-            inside = _listed(part.ends(MAX_ARCHIVE_BYTES))
+            inside = list_archive(part.ends(MAX_ARCHIVE_BYTES))
             stem, _, extension = part.filename.rpartition(".")
             if not inside.names and extension.lower() in ("gz", "bz2", "xz"):
                 inside = Listing([stem])  # what it is called once unpacked

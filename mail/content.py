@@ -32,6 +32,13 @@ def read_content(message: Message, enough: int = WHOLE) -> Content:
 
     Each page ends after `enough` characters of visible text.
     """
+    content = message.once(("content", enough), lambda: _read(message, enough))
+    if not any(page.goes_on for page in content.pages):
+        message.once(("content", WHOLE), lambda: content)
+    return content
+
+
+def _read(message: Message, enough: int) -> Content:
     content = Content(message.header("subject"))
     shown = content.shown
     _sort_parts(message.root, shown, content)
@@ -45,7 +52,9 @@ def read_content(message: Message, enough: int = WHOLE) -> Content:
         if part.kind != "text/html":
             text = decode_text(part.ends(room), part.charset)
         else:
-            part.markup = part.markup or Markup(decode_text(part.ends(room), part.charset), tags)
+            if not part.markup:
+                source = decode_text(part.ends(room), part.charset)
+                part.markup = Markup(source, tags, message.allowance)
             content.pages.append(page := part.markup.read(enough))
             # Reading it all, for a rule or a DNS list, must not change the features.
             if not page.complete and enough < WHOLE:

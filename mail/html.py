@@ -16,16 +16,19 @@ from typing import Self
 
 from turbohtml.saxparse import SaxHandler, sax_parse
 
+from .allowance import ELEMENT, NEW_ELEMENT, READING, Allowance
 from .elements import BREAK, IMAGE, LINK, UNSHOWN, Attributes, Element, Look, describe, inherit
-from .nesting import ELEMENTS_A_TAG, is_harmless, shallow_pieces
+from .nesting import is_harmless, shallow_pieces
 from .overrides import Overrides, read_overrides
 from .styles import PLAIN, Rules, read_rules
 
 MAX_TAGS = 5000  # of one page
 MATCHES_A_TAG = 20  # tries of nested selectors
+ROOM_A_TAG = 2  # units of the allowance, for one reading
 WHOLE = sys.maxsize  # characters of visible text
 _MAX_ANCESTORS = 12  # that a nested selector is tried against
 _MAX_COVERS = 50  # that are tried one by one; with more, the page is simply read again
+_SPARE_ROOM = 500  # on top, since the tags of a small page are mostly unlike each other
 _NEW_LINE = "\0"  # which the parser lets into no text
 _BLANK_PAGE = Look()
 _HOLDS = attrgetter("holds")
@@ -51,7 +54,7 @@ class _Stop(Exception):
 class _Reader(SaxHandler):
     """Notes each find with its place, which is the number of runs of visible text before it."""
 
-    def __init__(self, rules: Rules, tags: int, overrides: Overrides | None) -> None:
+    def __init__(self, rules: Rules, overrides: Overrides | None, room: int, matches: int) -> None:
         self.rules, self.overrides = rules, overrides
         self.known: dict[tuple[str, Attributes], Element] = {}  # pages repeat their tags
         self.runs: list[str] = []
@@ -67,8 +70,7 @@ class _Reader(SaxHandler):
         self.look = _BLANK_PAGE
         self.link: tuple[str, int, int] | None = None
         self.unshown = 0
-        self.room = ELEMENTS_A_TAG * tags
-        self.matches = MATCHES_A_TAG * tags
+        self.room, self.matches = room, matches
 
     def read(self, pieces: list[str]) -> Self:
         with contextlib.suppress(_Stop):
@@ -79,11 +81,12 @@ class _Reader(SaxHandler):
         return self
 
     def start_element(self, tag: str, attrs: Attributes) -> None:
-        self.room -= 1
+        self.room -= ELEMENT
         if self.room < 0:
             raise _Stop
         if (element := self.known.get((tag, attrs))) is None:
             element = self.known[tag, attrs] = describe(tag, attrs, self.rules, self.overrides)
+            self.room -= NEW_ELEMENT
         style, role, look = element.style, element.role, self.look
         if (
             element.nested
@@ -179,9 +182,10 @@ class _Reader(SaxHandler):
 class Markup:
     """The source of a page, and what has been read of it."""
 
-    def __init__(self, source: str, tags: int = MAX_TAGS) -> None:
-        self._source, self._tags = source, tags
-        self._rules = read_rules(source)
+    def __init__(self, source: str, tags: int, allowance: Allowance) -> None:
+        self._source, self._tags, self._allowance = source, tags, allowance
+        self._rules = read_rules(source, allowance)
+        self._fewest = max(4, tags // 250)
         self._count = source.count("<")
         self._crowded = self._count > tags
         self._readers: dict[tuple[bool, int, int], _Reader] = {}
@@ -193,12 +197,16 @@ class Markup:
         If those lie beyond what is allowed for its tags, the page is read without its middle.
         """
         reader, page = self._read(enough, None)
-        if reader.covers and len(self._rules.source) > 1:
+        if (reader.covers or self._crowded) and len(self._rules.source) > 1:
             page.uncover = self._uncover
         return page
 
     def _uncover(self) -> Page | None:
         if not self._uncovered:
+            if self._allowance.left <= 0:
+                return None
+            if self._crowded:
+                self._read(WHOLE, None)  # for what is hidden at its end
             overrides = read_overrides(self._rules)
             lifted = any(self._lifts(overrides, each) for each in self._readers.values())
             self._uncovered.append(self._read(WHOLE, overrides)[1] if lifted else None)
@@ -220,8 +228,8 @@ class Markup:
 
     def _read(self, enough: int, overrides: Overrides | None) -> tuple[_Reader, Page]:
         tags = self._tags
-        # Where tags make too many elements, far fewer are taken, so that the end is reached.
-        shares = [(tags // 2, tags // 2), (tags // 50, tags // 10)]
+        # Where tags take too much work, far fewer are read, so that the end is reached.
+        shares = [(tags // 2, tags // 2), (tags // 50, tags // 10), (self._fewest, self._fewest)]
         if not self._crowded or enough < len(self._source):  # or else its start cannot be enough
             reader = self._reader(tags, 0, overrides)
             end = reader.end_of_opening(enough)
@@ -238,17 +246,24 @@ class Markup:
         return reader, page
 
     def _reader(self, first: int, last: int, overrides: Overrides | None) -> _Reader:
-        """That has read the first and the last so many tags."""
-        if (key := (overrides is None, first, last)) not in self._readers:
+        """That has read the first and the last so many tags, or has run out of room."""
+        if reader := self._readers.get(key := (overrides is None, first, last)):
+            return reader
+        tags, allowance, count = self._tags, self._allowance, min(self._count, first + last)
+        allowance.left -= READING + count // 2
+        room = ROOM_A_TAG * tags + _SPARE_ROOM
+        if (first, last) != (self._fewest, self._fewest):  # those are always read
+            room = min(room, allowance.left)
+        reader = self._readers[key] = _Reader(self._rules, overrides, room, MATCHES_A_TAG * tags)
+        if room >= 0:
             source = self._source
             if self._crowded or last:
                 head = "<".join(source.split("<", first + 1)[: first + 1])
                 source = head + source[max(len(head), len(source.rsplit("<", last)[0])) :]
-            harmless = is_harmless(min(self._count, first + last), self._tags)
-            pieces = [source] if harmless else shallow_pieces(source, self._tags)
-            self._readers[key] = _Reader(self._rules, self._tags, overrides).read(pieces)
-        return self._readers[key]
+            reader.read([source] if is_harmless(count, tags) else shallow_pieces(source, tags))
+            allowance.left -= room - reader.room
+        return reader
 
 
-def read_html(source: str, enough: int = WHOLE, tags: int = MAX_TAGS) -> Page:
-    return Markup(source, tags).read(enough)
+def read_html(source: str, enough: int = WHOLE) -> Page:
+    return Markup(source, MAX_TAGS, Allowance(len(source))).read(enough)

@@ -7,8 +7,11 @@ not copied or decoded until they are asked for, and CRLF reads the same as LF.
 """
 
 import re
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
+from .allowance import Allowance
 from .decoding import decode_header, decode_text, decode_transfer, parse_parameters, with_lf
 from .html import Markup
 
@@ -34,10 +37,11 @@ _FIELD = re.compile(r"\n([!-9;-~]+) *: *(.*)")
 _LAST_WRAPPER = re.compile(rb"(?is).*\n(?=content-type:\s{0,99}(?:multipart/|message/rfc822))")
 _DELIMITER_END = re.compile(rb"(--)|[ \t\r]{0,200}(?:\n|\Z)")
 
+T = TypeVar("T")
 Fields = list[tuple[str, str]]  # lower-case name; unfolded value, its bytes as Latin-1
 
 
-@dataclass(slots=True, weakref_slot=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Part:
     kind: str  # such as "text/plain"
     charset: str
@@ -87,9 +91,11 @@ class Message:
         "_encoded_room",
         "_header_room",
         "_spare",
+        "allowance",
         "exceeded",
         "fields",
         "first",
+        "found",
         "parts",
         "raw",
         "root",
@@ -99,6 +105,8 @@ class Message:
         self.raw = raw
         self.parts: list[Part] = []
         self.exceeded: set[str] = set()
+        self.allowance = Allowance(len(raw))
+        self.found: dict[Hashable, Any] = {}
         self._header_room = MAX_HEADER_BYTES
         self._encoded_room = MAX_ENCODED_MESSAGES
         self._spare = _SPARE_PARTS
@@ -106,6 +114,13 @@ class Message:
         self.fields, body = self._read_fields(raw, start, len(raw))
         self.first = dict(reversed(self.fields))
         self.root = self._read_part(raw, self.first, body, len(raw), 0, "text/plain")
+
+    def once(self, key: Hashable, find: Callable[[], T]) -> T:
+        """What `find` gives, which is worked out for the first caller with this key."""
+        if key not in self.found:
+            self.found[key] = find()
+        result: T = self.found[key]
+        return result
 
     def header(self, name: str) -> str:
         """The decoded text of the first field of this lower-case name, or nothing."""

@@ -66,8 +66,8 @@ def read_overrides(rules: Rules) -> Overrides:
 def _parse(rules: tuple[str, ...]) -> Overrides:
     found = Overrides({}, {}, {})
     for rule in rules:
+        style = parse_style(rule.rpartition("{")[2])  # as `styles` has parsed and kept it
         selectors, _, declarations = rule.lower().rpartition("{")
-        style = parse_style(declarations)
         shown = _showing(declarations, style)
         if shown is PLAIN and not style.removed:
             continue

@@ -3,9 +3,12 @@
 import colorsys
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from .allowance import RULE, SELECTOR, Allowance
 
 Colour = tuple[int, int, int]
 CLEAR: Colour = (-1, -1, -1)  # transparent
@@ -78,6 +81,7 @@ _COMMENT = re.compile(r"/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|<!--|-->")
 _SIMPLE = r"[a-z0-9]*[.#][\w-]+|[a-z0-9]+"
 _SELECTOR = re.compile(rf"(?:(?:html|body)[ >]+)*(?:({_SIMPLE})[ >]+)??({_SIMPLE})")
 _EVERY_SCREEN = re.compile(r"@media\s+(?:only\s+)?(?:screen|all)\s*\{", re.I)
+_SEPARATOR = re.compile("[,}]")
 _SHEET = re.compile(
     r"<(?:!(?=--)(?:[^-]++|-(?!-!?>))*+(?:--!?>)?"
     r"|(?i:style)\b([^>]*+)>?((?:[^<]++|<(?!/(?i:style)))*+)(?:</(?i:style))?)"
@@ -186,11 +190,11 @@ class Rules(NamedTuple):
     nested: dict[str, dict[str, Style]]  # then by the selector of an element around it
     outer: set[str]  # all those selectors of an element around
     named: set[str]  # every selector in any of these
-    complete: bool  # there were no more than MAX_RULES
+    complete: bool  # none was left out
     source: list[str]  # every rule, followed or not, without its closing brace
 
 
-def read_rules(source: str) -> Rules:
+def read_rules(source: str, allowance: Allowance) -> Rules:
     """The rules of a page's style sheets, which apply wherever in the page they stand.
 
     Rules under a conditional @media, and selectors with conditions, hold only for some readers.
@@ -199,19 +203,28 @@ def read_rules(source: str) -> Rules:
     sheets = [
         css for attributes, css in _SHEET.findall(source) if css and "print" not in attributes
     ]
-    css = "\n".join(sheets)
+    css = _COMMENT.sub("", "\n".join(sheets))
+    rules, selectors = css.count("}"), css.count(",")
+    cost, affordable = RULE * rules + SELECTOR * selectors, max(allowance.left, 0) * 3 // 4
+    if not (complete := rules <= MAX_RULES and cost <= affordable):
+        kept = min(MAX_RULES, affordable // RULE)
+        head = _opening(css, kept // 2)
+        css, cost = f"{head}}}{_opening(css[len(head) :][::-1], kept // 2 + 1)[::-1]}", RULE * kept
+    allowance.left -= cost
     # What is kept of a sheet grows with its selectors, to many times its length.
-    short = len(css) < 32_000 and css.count(",") + css.count("}") < 1000
-    return _parse_short_sheet(css) if short else _parse_sheet(css)
+    short = len(css) < 32_000 and rules + selectors < 1000
+    return (_parse_short_sheet if short else _parse_sheet)(css, complete)
 
 
-def _parse_sheet(css: str) -> Rules:
-    css = _EVERY_SCREEN.sub("", _COMMENT.sub("", css))
-    pieces = css.split("}", MAX_RULES)
-    complete = len(pieces) <= MAX_RULES or "}" not in pieces[-1]
+def _opening(css: str, count: int) -> str:
+    """As far as so many rules and selectors."""
+    end = next(islice(_SEPARATOR.finditer(css), count, None), None)
+    return css[: end.start()] if end else css
+
+
+def _parse_sheet(css: str, complete: bool) -> Rules:
+    pieces = _EVERY_SCREEN.sub("", css).split("}")
     rules = Rules({}, {}, set(), set(), complete, pieces)
-    if not rules.complete:
-        pieces[MAX_RULES // 2 :] = css.rsplit("}", MAX_RULES // 2 + 1)[1:]
     depth = 0
     for piece in pieces:
         selectors, *inner = piece.split("{")

@@ -8,11 +8,10 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from .content import MAX_TEXT_BYTES, Content, read_content, shares, tidied
 from .decoding import decode_text
-from .html import Page, read_html
+from .html import Markup, Page
 from .mime import MAX_PARTS, Message, Part
 
 MAX_VIEW_BYTES = 1024 * 1024  # of all the other views, as encoded
@@ -43,11 +42,7 @@ _MARKUP = re.compile(r"<(?:a|b|br|div|html|p)[\s/>]", re.I)
 
 class Views(NamedTuple):
     found: list[Content]
-    complete: bool  # no part was left out
-
-
-# By the root of each message. The second look, local rules and DNS lists all ask for them.
-_of_parts: WeakKeyDictionary[Part, Views] = WeakKeyDictionary()
+    complete: bool  # nothing was left out
 
 
 def _form(part: Part) -> str:
@@ -108,14 +103,11 @@ def _uncovered(page: Page) -> Iterator[Content]:
 
 def other_views(message: Message, content: Content) -> Views:
     """Of a message whose main view is `content`. They have no subject of their own."""
-    if (views := _of_parts.get(message.root)) is None:
-        views = _of_parts[message.root] = _read_parts(message, content)
-    uncovered = [view for page in content.pages for view in _uncovered(page)]
-    return Views(uncovered + views.found, views.complete)
+    return message.once("views", lambda: _read_others(message, content))
 
 
-def _read_parts(message: Message, content: Content) -> Views:
-    found: list[Content] = []
+def _read_others(message: Message, content: Content) -> Views:
+    found = [view for page in content.pages for view in _uncovered(page)]
     parts, complete = _unread_parts(message, content)
     for part, room, tags in shares(parts, MAX_VIEW_BYTES):
         form = name = _form(part)
@@ -126,10 +118,10 @@ def _read_parts(message: Message, content: Content) -> Views:
             text = _invitation(text, MAX_INVITATION_LINES // len(parts))
             form = _PAGE if _MARKUP.search(text) else _TEXT
         if form == _PAGE:
-            found += _of_page(read_html(text, tags=tags), name)
+            found += _of_page(Markup(text, tags, message.allowance).read(), name)
         else:
             found.append(Content("", tidied(text), view=name))
-    return Views(found, complete)
+    return Views(found, complete and message.allowance.left > 0)
 
 
 def every_view(message: Message) -> list[Content]:

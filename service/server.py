@@ -26,9 +26,7 @@ from .supervisor import Supervisor
 from .worker import work
 
 # It needs each table of words, letters and domains.
-_WARMING = (
-    "From: Some Name <a@example.example>\nContent-Type: text/html\n\nhttp://bücher.example/ H3llö"
-)
+_WARMING = "From: Some Name <a@xn--bcher-kva.example>\n\nhttp://example.example/ H3llö"
 
 
 def run(

@@ -216,7 +216,8 @@ CASES = {
     "HTML deep lists, after text": Case(_read_again, read=False),
     "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_TAGS)), "text"),
     "HTML in many parts": Case(
-        lambda m, n: m.after([typed("text/html", _reopened(n * 300))] * 190), "text"
+        lambda m, n: m.after([typed("text/html", _reopened(n * 300))] * min(190, int(n * 900))),
+        "text",
     ),
     "HTML reopened link": Case(
         lambda m, n: m.as_html(f'<p><a href=" {"a" * 10**6}">' + "<p> " * int(n * MAX_TAGS)), "text"

@@ -7,15 +7,18 @@ import turbohtml
 from icalendar.parser import Contentline
 
 from mailsift.config.settings import Config
-from mailsift.features import body, links
+from mailsift.features import body, extract, links
 from mailsift.mail import hostnames, html, nesting, overrides, styles, views
+from mailsift.mail.allowance import LEAST, Allowance
 from mailsift.mail.content import read_content
 from mailsift.mail.mime import Message
+from mailsift.model import second_look
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from tests.support.padded_mail import GOOD, OFFER, SAMPLE, Mail, typed
 
 MAIL = Mail.of(SAMPLE)
+COVERED = "<style>.a{display:none}@media(min-width:1px){.a{display:block}}</style><p class=a>c</p>"
 LEFT_OPEN = "<p>" + "".join(f"<b id={n}>" for n in range(30)) + "</p>"
 
 
@@ -84,7 +87,8 @@ def test_many_pages_share_the_tags_of_three(calls):
 
 def test_a_repeated_selector_is_read_once(calls):
     laid, keyed = calls(styles.Style, "then"), calls(overrides, "_key")
-    overrides.read_overrides(styles.read_rules(f"<style>{'a,' * 40_000}b{{color:red}}</style>"))
+    sheet = f"<style>{'a,' * 40_000}b{{color:red}}</style>"
+    overrides.read_overrides(styles.read_rules(sheet, Allowance(10**6)))
     assert sorted(keyed) == ["a", "b"]
     assert len(laid) < 10
 
@@ -112,21 +116,44 @@ def test_the_labels_of_links_on_many_pages_share_one_allowance(examine, calls):
     assert 0 < unwrapped.count("www.label.example") <= 4 * links.MAX_LINKS
 
 
-def test_only_the_end_of_a_long_foreign_name_is_encoded(calls):
-    encoded = calls(encodings.punycode, "punycode_encode")
-    letters = "".join(map(chr, range(0x4E00, 0x4E3C)))
-    assert hostnames.ascii_name(f"{letters}.example") == f"{letters}.example"
-    label = letters[:30] * 2
-    name = hostnames.ascii_name(f"{label}.{label}.{label}.bücher.example")
-    assert name.endswith(".xn--bcher-kva.example")
-    assert hostnames.ascii_name(name) == name
-    assert sum(map(len, encoded)) <= 80
+@pytest.mark.parametrize(
+    ("name", "encoded"),
+    [("bücher.example", "xn--bcher-kva.example"), ("ｇoogle。com", "google.com"), ("ü@a.de",) * 2],
+)
+def test_a_foreign_name_is_encoded_outside_python(calls, name, encoded):
+    slow = calls(encodings.punycode, "punycode_encode")
+    assert (hostnames.ascii_name(name), slow) == (encoded, [])
+
+
+@pytest.mark.parametrize("disposition", ["inline", "attachment"])
+def test_all_pages_and_readings_share_one_allowance(examine, calls, disposition):
+    described = calls(html, "describe")
+    page = COVERED + "".join(f"<p a{number}>a" for number in range(1000))
+    part = b"Content-Disposition: %s\n" % disposition.encode() + typed("text/html", page)
+    message = examine(MAIL.after([part] * 9)).reading.message
+    assert not views.other_views(message, read_content(message)).complete
+    assert 1000 < len(described) < LEAST / 3
+
+
+def test_a_sheet_too_costly_for_its_message_is_read_at_both_ends():
+    rules = "".join(f".c{number}{{color:red}}" for number in range(3000))
+    sheet = f"<style>.a{{display:none}}{rules}.z{{display:none}}</style>"
+    page = html.read_html(f"{sheet}<p class=a>good</p><p class=z>good</p>buy")
+    assert (page.text, page.complete) == ("buy", False)
+    assert html.read_html(f"{sheet}<!--{' ' * 200_000}-->buy").complete
+
+
+def test_the_header_is_read_once_however_many_views_are_scored(examine, calls):
+    headers, looks = calls(extract, "add_headers"), calls(second_look, "sample_from")
+    attached = b"Content-Disposition: attachment\n"
+    examine(MAIL.after([attached + typed("text/plain", f"notes {n}") for n in range(5)]))
+    assert (len(headers), len(looks) >= 5) == (1, True)
 
 
 def test_openings_are_cut_from_one_reading(calls):
     row = "<p>words <a href=http://a{0}.example>of <b>row</b> {0}</a><i hidden>unseen</i><img>"
     rows = [*map(row.format, range(10))]
-    read, markup = calls(html, "sax_parse"), html.Markup("".join(rows) + "<hr>")
+    read, markup = calls(html, "sax_parse"), html.Markup("".join(rows) + "<hr>", 99, Allowance(0))
     opening, whole = markup.read(21), markup.read()
     assert len(read) == 1
     assert (opening.text, opening.goes_on) == ("words of row 0\nwords of", True)
@@ -137,8 +164,7 @@ def test_openings_are_cut_from_one_reading(calls):
 
 
 def test_rules_lists_and_the_second_look_share_one_reading(examine, calls):
-    sheet = "<style>.a{display:none}@media(min-width:1px){.a{display:block}}</style>"
-    page = typed("text/html", f"{sheet}<p class=a>covered</p><p>{GOOD * 50}</p>")
+    page = typed("text/html", f"{COVERED}<p>{GOOD * 50}</p>")
     sheets, read = calls(html, "read_rules"), calls(html, "sax_parse")
     message = examine(MAIL.after([page, typed("image/svg+xml", "<text>hello</text>")])).reading[0]
     first = views.every_view(message)

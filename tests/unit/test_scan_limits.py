@@ -7,6 +7,7 @@ import pytest
 from mailsift.config.settings import Config
 from mailsift.features import misspelling
 from mailsift.mail import mime, styles
+from mailsift.mail.allowance import Allowance
 from mailsift.mail.content import MAX_TEXT_BYTES, read_content
 from mailsift.mail.html import MAX_TAGS, read_html
 from mailsift.mail.mime import Message
@@ -80,7 +81,7 @@ def test_caches_keep_neither_long_words_nor_sheets_with_many_selectors():
     caches = misspelling._undo_short_word, styles._parse_short_sheet
     before = [cache.cache_info() for cache in caches]
     misspelling._undo("é" * 1000)
-    styles.read_rules(f"<style>{'a b,' * 2000}b{{color:red}}</style>")
+    styles.read_rules(f"<style>{'a b,' * 2000}b{{color:red}}</style>", Allowance(0))
     assert [cache.cache_info() for cache in caches] == before
 
 

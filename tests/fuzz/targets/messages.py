@@ -11,6 +11,7 @@ from ipaddress import ip_address
 from mailsift.config.settings import Actions, Authentication, Config, Dns, Rule, Senders
 from mailsift.mail import decoding as codings
 from mailsift.mail import mime as parts
+from mailsift.mail.allowance import Allowance
 from mailsift.mail.authresults import authserv_id, format_results, parse_results
 from mailsift.mail.html import read_html
 from mailsift.mail.old_verdicts import as_sent, filter_in_use, read_marks
@@ -93,7 +94,7 @@ def mail():
 
 
 @cache
-def _pipeline():
+def strict_pipeline():
     config = Config(
         dns=Dns(enabled=False),
         authentication=Authentication(OWN_ID, ("front.test",)),
@@ -115,7 +116,7 @@ def _check_verdict(verdict):
 
 @target(mail, ALL_WORDS)
 def scan(data):
-    pipeline = _pipeline()
+    pipeline = strict_pipeline()
     if len(data) % 2:
         verdict = asyncio.run(pipeline.scan(data, SESSION))
     else:
@@ -174,7 +175,7 @@ def styles(data):
     parse_colour(text[:60])
     style = parse_style(text)
     assert style.then(style) == style == PLAIN.then(style)
-    rules = read_rules(f"<style>{text}")
+    rules = read_rules(f"<style>{text}", Allowance(len(text)))
     assert rules.named >= {*rules.direct, *rules.nested}
 
 
