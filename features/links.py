@@ -14,7 +14,9 @@ from .markup import FEW_WORDS
 from .routing import FOLD
 from .tables import table
 
-MAX_LINKS = 100
+MAX_LINKS = 100  # of a view, for its features
+MAX_UNWRAPPED = 300  # of all views, for rules and DNS lists
+_WRAPPED_LENGTH = 250  # characters. A gateway makes links longer, so all of those are unwrapped.
 
 _IN_TEXT = re.compile(
     r"https?://\[[0-9a-fA-F:.]{2,45}\][^\s<>\"')\]]*|(?:https?://|www\.)[^\s<>\"')\]]+"
@@ -29,9 +31,18 @@ def _respelled(link: str) -> str:
     return link if host.isascii() else lowered.replace(host, ascii_name(host), 1)
 
 
-def find_links(content: Content, text: str, most: int | None = MAX_LINKS) -> list[str]:
+def find_links(content: Content, text: str) -> list[str]:
     """The targets that a reader could follow, in the HTML or in `text`, out of their wrappers."""
-    return list(dict.fromkeys(unwrap(link)[:500] for link in _written(content, text)[:most]))
+    return list(dict.fromkeys(unwrap(link)[:500] for link in _written(content, text)[:MAX_LINKS]))
+
+
+def every_link(*views: Content) -> list[str]:
+    """The views take turns, since only so many links are taken out of their wrappers."""
+    by_turns = chain.from_iterable(zip_longest(*[_written(view, view.text) for view in views]))
+    links = [*dict.fromkeys(filter(None, by_turns))]
+    most = max(MAX_UNWRAPPED, sum(map(len, links)) // _WRAPPED_LENGTH)
+    links[:most] = map(unwrap, links[:most])
+    return [link[:500] for link in links]
 
 
 def _written(content: Content, text: str) -> list[str]:
@@ -53,9 +64,7 @@ def link_domains(message: Message) -> list[str]:
 
 
 def domains_in(*views: Content) -> list[str]:
-    # Only so many are looked up, so the views take turns.
-    by_turns = chain.from_iterable(zip_longest(*[_written(view, view.text) for view in views]))
-    hosts = map(host_of, map(unwrap, islice(filter(None, by_turns), 10 * MAX_LINKS)))
+    hosts = map(host_of, every_link(*views)[:MAX_UNWRAPPED])
     named = (host for host in filter(_tells, hosts) if "." in host and not host[-1].isdigit())
     return list(dict.fromkeys(map(registered, named)))
 

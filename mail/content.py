@@ -6,6 +6,7 @@ This is the main view: of alternative parts, the last that has HTML. `views` rea
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from .allowance import Allowance
 from .decoding import decode_text
 from .html import MAX_TAGS, WHOLE, Markup, Page
 from .mime import Message, Part
@@ -60,13 +61,13 @@ def _read(message: Message, enough: int) -> Content:
             if not page.complete and enough < WHOLE:
                 message.exceeded.add("text")
             text = page.text
-        texts.append(tidied(text))
+        texts.append(tidied(text, message.allowance))
     content.text = "\n".join(filter(None, texts))
     return content
 
 
-def tidied(text: str) -> str:
-    text = unwrap_text(text)
+def tidied(text: str, allowance: Allowance) -> str:
+    text = unwrap_text(text, allowance)
     return (text.replace("\r\n", "\n") if "\r" in text else text).strip()
 
 

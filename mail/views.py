@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from .allowance import Allowance
 from .content import MAX_TEXT_BYTES, Content, read_content, shares, tidied
 from .decoding import decode_text
 from .html import Markup, Page
@@ -91,14 +92,9 @@ def _invitation(source: str, lines: int) -> str:
     return "\n".join(texts)
 
 
-def _of_page(page: Page, name: str) -> Iterator[Content]:
-    yield Content("", tidied(page.text), [page], view=name)
-    yield from _uncovered(page)
-
-
-def _uncovered(page: Page) -> Iterator[Content]:
+def _uncovered(page: Page, allowance: Allowance) -> Iterator[Content]:
     if page.uncover and (other := page.uncover()):
-        yield Content("", tidied(other.text), [other], view=_UNCOVERED)
+        yield Content("", tidied(other.text, allowance), [other], view=_UNCOVERED)
 
 
 def other_views(message: Message, content: Content) -> Views:
@@ -107,7 +103,8 @@ def other_views(message: Message, content: Content) -> Views:
 
 
 def _read_others(message: Message, content: Content) -> Views:
-    found = [view for page in content.pages for view in _uncovered(page)]
+    allowance = message.allowance
+    found = [view for page in content.pages for view in _uncovered(page, allowance)]
     parts, complete = _unread_parts(message, content)
     for part, room, tags in shares(parts, MAX_VIEW_BYTES):
         form = name = _form(part)
@@ -118,10 +115,12 @@ def _read_others(message: Message, content: Content) -> Views:
             text = _invitation(text, MAX_INVITATION_LINES // len(parts))
             form = _PAGE if _MARKUP.search(text) else _TEXT
         if form == _PAGE:
-            found += _of_page(Markup(text, tags, message.allowance).read(), name)
+            page = Markup(text, tags, allowance).read()
+            found.append(Content("", tidied(page.text, allowance), [page], view=name))
+            found += _uncovered(page, allowance)
         else:
-            found.append(Content("", tidied(text), view=name))
-    return Views(found, complete and message.allowance.left > 0)
+            found.append(Content("", tidied(text, allowance), view=name))
+    return Views(found, complete and allowance.left > 0)
 
 
 def every_view(message: Message) -> list[Content]:

@@ -11,6 +11,7 @@ from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase, digits
 from urllib.parse import unquote
 
+from .allowance import LINK, Allowance
 from .hostnames import host_of
 
 MAX_NESTING = 8
@@ -139,6 +140,10 @@ def _unwrap_match(match: re.Match[str]) -> str:
     return "%20".join(target.split()) + match[0][len(link) :]
 
 
-def unwrap_text(text: str) -> str:
+def unwrap_text(text: str, allowance: Allowance | None = None) -> str:
     """The text as its author wrote it, with each target in the place of its wrapper."""
-    return _IN_TEXT.sub(_unwrap_match, text, MAX_WRAPPED) if "://" in text else text
+    allowance = allowance or Allowance(len(text))
+    if "://" in text and (most := min(MAX_WRAPPED, allowance.left // LINK)) > 0:
+        text, count = _IN_TEXT.subn(_unwrap_match, text, most)
+        allowance.left -= LINK * count
+    return text

@@ -16,6 +16,7 @@ from ..features.body import split_words
 from ..features.extract import MAX_TEXT, Reading, sample_from, without_gaps
 from ..features.groups import vectorise
 from ..features.links import find_links
+from ..mail.allowance import LINK
 from ..mail.content import Content, read_content
 from ..mail.evidence import Evidence
 from ..mail.replies import has_reply_marks, unquoted, without_prefixes, without_reply_fields
@@ -103,14 +104,18 @@ def _looks(
     weighed = [
         (worst_passage(view.text, model.weights, model.features), view) for view in views.values()
     ]
-    if len(weighed) > MAX_VIEWS or not complete:
-        weighed.sort(key=lambda each: each[0].weight, reverse=True)
-        message = copy(message)
-        message.exceeded = {*message.exceeded, "views"}
+    weighed.sort(key=lambda each: each[0].weight, reverse=True)
     for passage, view in weighed[:MAX_VIEWS]:
+        last = message.allowance.left <= 0
+        if last or len(weighed) > MAX_VIEWS or not complete:
+            message = copy(message)
+            message.exceeded = {*message.exceeded, "views"}
         links = find_links(view, view.text[:MAX_SEARCHED])
+        message.allowance.left -= LINK * len(links)
         view = replace(view, subject=content.subject, attachments=content.attachments, links=links)
         yield from _of_other_view(Reading(message, view, route), passage)
+        if last:
+            return
 
 
 def _of_main_view(model: Model, reading: Reading, reply: bool, rest: float) -> Iterator[_Look]:

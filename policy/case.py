@@ -7,7 +7,7 @@ from functools import cached_property
 from ..features.extract import Reading
 from ..features.headers import split_address
 from ..features.isolation import attempt
-from ..features.links import find_links
+from ..features.links import every_link
 from ..lookups.auth.dmarc import author_address
 from ..mail.attached import file_names
 from ..mail.authresults import authserv_id
@@ -56,8 +56,7 @@ class Case:
         if place == "text":
             return [" ".join(view.text.split()) for view in every_view(message)]
         if place == "link":
-            views = (*every_view(message), *self.documents)
-            return [link for view in views for link in find_links(view, view.text, most=None)]
+            return every_link(*every_view(message), *self.documents)
         if place == "attachment":
             names = {part.filename for part in message.parts}.union(file_names(message))
             # Windows drops the dots and spaces at the end of a name.

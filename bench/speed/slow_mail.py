@@ -35,16 +35,20 @@ TEXT, HTML = (f"Content-Type: text/{kind}; charset=utf-8\n\n" for kind in ("plai
 PARTS, NEXT = "Content-Type: multipart/mixed; boundary=b\n\n--b\n", "\n--b\n"
 SHOWN = "<style>.h{display:none}@media(a){.h{display:block}}</style><p class=h>covered</p>"
 ATTACHED = "Content-Disposition: attachment\n"
+LINKED, DISGUISED = "<a href=http://②.de>c4sh", "c.a.s.h v1agra frее ② http://②.com "
+SPELLED = "f r e e c a s h ③ n o w q x "
+HOP = "Received: from ② ([192.0.2.1]) by ②.com; 1 Jan 2027 10:00\n"
+INNER = PARTS.replace("b\n", "c\n") + "\n②\n--c\n" * 150
 SEEDS = {
     "words": TEXT + "«② »",
     "disguises": TEXT + "«v1agr@ c.a.s.h ②0② frее »",
-    "spaced letters": TEXT + "«f r e e c a s h ③ n o w »",
+    "spaced letters": TEXT + f"«{SPELLED}»",
     "styled letters": TEXT + "«𝐟𝐫𝐞𝐞 ᴄᴀꜱʜ ②\u200b② »",
     "scripts": TEXT + "«③③ ③\u0301»",
     "reply": "In-Reply-To: <1@a>\n" + TEXT + "«② wrote:\n> > v1agra ②\n»",
     "links": TEXT + "«http://②.②.com/ »",
     "foreign links": TEXT + "«http://③②③.xn--②.de/ »",
-    "wrapped links": TEXT + "«https://www.google.com/url?q=https://urldefense.com/v3/__http://②**A__;w6k »",
+    "wrapped links": TEXT + "«http://google.de/url?q=http://urldefense.us/v3/__http://②*__;w6k »",
     "tags": HTML + SHOWN + "«<p ②=①>②»",
     "nests": HTML + SHOWN + "<div>" * 520 + "«<li> »",
     "open formatting": HTML + SHOWN + "<p>«<b id=①>»</p>«<p>a»",
@@ -54,19 +58,21 @@ SEEDS = {
     "hidden text": HTML + SHOWN + "«<p hidden id=①><a href=//②.com>②</a></p>»",
     "page links": HTML + SHOWN + "«<a href=http://②.②.com>www.②.org</a>»",
     "pages": PARTS + "«" + HTML + SHOWN + "<p ②>v1agra" * 30 + NEXT + "»",
-    "attached pages": PARTS + "«" + ATTACHED + HTML + SHOWN + "<a href=http://②.de>c4sh" * 99 + NEXT + "»",
-    "attached texts": PARTS + "«" + ATTACHED + TEXT + "c.a.s.h v1agra frее ② http://②.com " * 150 + NEXT + "»",
-    "views and header": "«Received: from ② ([8.8.8.8]) by ②.com; 1 Jan 2027 10:00\n»" + PARTS + "«" + ATTACHED + TEXT + "cash ② " * 99 + NEXT + "»",
+    "attached pages": PARTS + f"«{ATTACHED}{HTML}{SHOWN}{LINKED * 99}{NEXT}»",
+    "attached texts": PARTS + f"«{ATTACHED}{TEXT}{DISGUISED * 150}{NEXT}»",
+    "attached spelling": PARTS + f"«{ATTACHED}{TEXT}{SPELLED * 150}{NEXT}»",
+    "views and header": f"«{HOP}»{PARTS}«{ATTACHED}{TEXT}{'cash ② ' * 99}{NEXT}»",
     "invitations": PARTS + "Content-Type: text/calendar\n\n«SUMMARY;a=b:<p>② http://②.com\n»",
     "files": PARTS + "«Content-Type: a/b; name=②.pdf.exe\n\nMZ" + NEXT + "»",
-    "messages": PARTS + "«Content-Type: a/b; name=②.eml\n\n" + PARTS.replace("b\n", "c\n") + "\n②\n--c\n" * 150 + NEXT + "»",
+    "messages": PARTS + f"«Content-Type: a/b; name=②.eml\n\n{INNER}{NEXT}»",
     "fields": "«X-Spam-②: ②\n»\na",
     "encoded words": "«Subject: " + "=?utf-8?q?②?= =?koi8-r?b?②?= " * 99 + "\n»\na",
     "addresses": "«To: " + "③ <②@③②.de>, " * 99 + "\n»\na",
-    "results": "«Authentication-Results: front.test; dkim=pass (②) header.d=②.com\n»Received: from a ([192.0.2.1]) by mx.test\n\na",
+    "results": "«Authentication-Results: front.test; dkim=pass (②) header.d=②.com\n»"
+    "Received: from a ([192.0.2.1]) by mx.test\n\na",
     "signatures": "«DKIM-Signature: d=③②.com\n»From: a@paypal.com\n\na",
     "parameters": PARTS + "«Content-Type: text/plain" + "; ②*①*=%41" * 99 + "\n\na" + NEXT + "»",
-}  # fmt: skip
+}
 WORDS = [
     *ALL_WORDS.decode(errors="ignore").split("|"),
     *"①②③ .-_@$!<>\"'=;,\\ßéа\u200b\u0301",
