@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from .allowance import Allowance
+from .allowance import EVENT_LINE, Allowance
 from .content import MAX_TEXT_BYTES, Content, read_content, shares, tidied
 from .decoding import decode_text
 from .html import Markup, Page
@@ -76,7 +76,7 @@ def _unread_parts(message: Message, content: Content) -> tuple[list[Part], bool]
     return opened, len(opened) == len(parts)
 
 
-def _invitation(source: str, lines: int) -> str:
+def _invitation(source: str, lines: int, allowance: Allowance) -> str:
     """What a calendar shows of it. A line that is bad, or past a limit, is read as it stands."""
     from icalendar.parser import Contentline
 
@@ -84,8 +84,9 @@ def _invitation(source: str, lines: int) -> str:
     for number, line in enumerate(texts):
         # A parameter costs about as much as a line, and each of its values a tenth.
         cost = 1 + line.count(";") + line.count(",") // 10
-        if cost <= lines and len(line) <= _LONGEST_PROPERTY:
+        if cost <= min(lines, allowance.left // EVENT_LINE) and len(line) <= _LONGEST_PROPERTY:
             lines -= cost
+            allowance.left -= EVENT_LINE * cost
             with suppress(ValueError):
                 parsed = Contentline(line.strip())  # type: ignore[no-untyped-call]
                 texts[number] = parsed.parts()[2]
@@ -112,7 +113,7 @@ def _read_others(message: Message, content: Content) -> Views:
             name = VERSION
         text = decode_text(part.ends(room), part.charset)
         if form == _INVITATION:
-            text = _invitation(text, MAX_INVITATION_LINES // len(parts))
+            text = _invitation(text, MAX_INVITATION_LINES // len(parts), allowance)
             form = _PAGE if _MARKUP.search(text) else _TEXT
         if form == _PAGE:
             page = Markup(text, tags, allowance).read()

@@ -74,6 +74,8 @@ def second_look(
     worst, found = score, []
     for look in _looks(model, reading, further, rest):
         sample = sample_from(look.reading, evidence, model.features, look.text)
+        if "DISGUISED_WORD" in sample.signals:
+            reading.message.allowance.left -= len(look.text)
         if (points := model.score(vectorise(sample)) - look.handicap) > max(worst, look.least):
             cited = " ".join(look.text.split())[:80] if quote else ""
             text = f"{look.meaning}: {cited}" if cited else look.meaning

@@ -1,6 +1,7 @@
 """How long small mail waits on one worker beside a flood of the costliest messages (Linux).
 
     uv run python -m bench.speed.flood [--entrance NAME] [--only FLOOD] [--seconds N]
+        [--message FILE]...
 
 Every message is GTUBE under a forged verdict. It exits 1 if one does not come back as spam and
 without that verdict, or if the 99th percentile of small mail's wait is over the target.
@@ -85,7 +86,11 @@ def daemon(entrance: str) -> Iterator[int]:
 
 
 def flood(entrance: str, port: int, name: str, clients: int, ready, done, results) -> None:
-    wire = FLOODS[name] and on_wire(entrance, *FLOODS[name])
+    if name in FLOODS:
+        wire = FLOODS[name] and on_wire(entrance, *FLOODS[name])
+    else:
+        head, _, body = Path(name).read_bytes().partition(b"\n\n")
+        wire = on_wire(entrance, head + b"\n", body)
 
     def keep_sending(_) -> list[bool]:
         tagged = []
@@ -119,6 +124,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--entrance", choices=IS_TAGGED, default="milter")
     parser.add_argument("--only", action="append", choices=FLOODS, metavar="FLOOD")
+    parser.add_argument(
+        "--message", action="append", dest="only", help="such as one that slow_mail has found"
+    )
     parser.add_argument("--seconds", type=float, default=10, help="for each flood (10)")
     parser.add_argument("--clients", type=int, default=26, help="that send it (26)")
     options = parser.parse_args()
