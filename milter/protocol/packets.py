@@ -4,6 +4,7 @@ A packet is a four-byte length, a command byte that the length counts, and data.
 """
 
 import struct
+import sys
 
 # Body chunks are at most 64 KiB and Postfix cuts a field at 100 KiB, unless told otherwise.
 MAX_PACKET = 4 * 1024 * 1024
@@ -31,21 +32,25 @@ class Decoder:
     def __init__(self) -> None:
         self._pending = bytearray()
         self._needed = _LENGTH.size
+        self.behind = False  # whether it may hold whole packets, which the next `feed` gives
 
     @property
     def held(self) -> int:
         return len(self._pending)
 
-    def feed(self, data: bytes) -> list[Packet]:
-        """The packets that these bytes complete."""
+    def feed(self, data: bytes, most: int = sys.maxsize) -> list[Packet]:
+        """The packets that these bytes complete, but no more than `most`."""
         if self._pending:
             self._pending += data
             if len(self._pending) < self._needed:
+                self.behind = False
                 return []
             data = bytes(self._pending)
         packets = []
         at, size, unpack = 0, len(data), _START.unpack_from
-        while at + 5 <= size:
+        for _ in range(min(most, size)):
+            if at + 5 > size:
+                break
             length, command = unpack(data, at)
             end = at + 4 + length
             if end > size or not 0 < length <= MAX_PACKET:
@@ -53,7 +58,7 @@ class Decoder:
             packets.append((command, data[at + 5 : end]))
             at = end
         self._pending = bytearray(data[at:])
-        self._needed = _LENGTH.size
+        self._needed, self.behind = _LENGTH.size, len(packets) == most
         if size - at >= _LENGTH.size:
             (length,) = _LENGTH.unpack_from(data, at)
             if not 0 < length <= MAX_PACKET:

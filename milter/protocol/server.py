@@ -42,7 +42,7 @@ _FINAL_ANSWERS = {
     Action.DEFER: refusal(NOT_KEPT_REPLY),
 }
 
-_MANY_PACKETS = 500  # in one read, which then costs as much as a large one
+_MANY_PACKETS = 2000  # that are handled in one turn
 _MAX_OPENING = 4096  # bytes of a packet on such a connection
 _USUAL_PACKET = 128 * 1024  # no larger one is read on after `shed`
 _PACKET_OVERHEAD = 100  # bytes that Python needs to hold a packet, beside its data
@@ -83,14 +83,14 @@ class MilterSession(Link):
     def data_received(self, data: bytes) -> None:
         self._heard(data)
         try:
-            packets = self._decoder.feed(data)
+            packets = self._decoder.feed(data, _MANY_PACKETS)
             if not self._admitted:
                 self._turn_away(packets)
                 return
         except ProtocolError as error:
             self._give_up(error)
             return
-        if len(packets) > _MANY_PACKETS:
+        if self._decoder.behind:
             self._give_way()
         if length_hint(self._packets):
             packets[:0] = self._packets
@@ -164,10 +164,23 @@ class MilterSession(Link):
         if self.busy or self._clogged or self._transport.is_closing():
             return
         self._advance()
-        if self._ended and not self.busy:
+        if self.busy:
+            return
+        if self._decoder.behind:
+            self._catch_up()
+        elif self._ended:
             self._close()
-        elif not self.busy:
+        else:
             super()._go_on()
+
+    def _catch_up(self) -> None:
+        """The connection stays paused, and others have their turn before these are handled."""
+        try:
+            self._packets = iter(self._decoder.feed(b"", _MANY_PACKETS))
+        except ProtocolError as error:
+            self._give_up(error)
+        else:
+            self._server.take_turn(self._go_on)
 
     def _advance(self) -> bool:
         """Handle the packets up to the end of a message. Says whether any gets a reply."""

@@ -102,6 +102,14 @@ def test_forgeries_go_from_the_last_up_and_ours_go_on_top():
     assert replies[-2:] == [(b"i", b"\0\0\0\0X-Spam-Flag\0 YES\0"), (b"c", b"")]
 
 
+def test_thousands_of_packets_in_one_read_are_handled_in_turns_and_in_order():
+    fields = [b"N: %d" % number for number in range(3 * milter._MANY_PACKETS)]
+    mail = message(*fields, b"X-Spam: No")
+    replies, scanned = talk([*OPEN, *mail, *mail])
+    assert [raw.split(b"\r\n")[: len(fields)] for raw, _ in scanned] == [fields] * 2
+    assert [command for command, _ in replies if command != b"i"] == [b"m", b"c"] * 2
+
+
 def test_an_old_mta_gets_every_reply_and_no_leading_space():
     old = (b"O", struct.pack("!III", 2, 0x3F, 0x7F))
     replies, scanned = talk([old, *message(b"Subject:x")], actions=Actions(subject_tag="[S]"))
