@@ -26,7 +26,7 @@ MAX_TEXT = 20_000  # characters
 MAX_LINKS = 50
 MAX_LINK_LENGTH = 500
 MAX_PIXELS = 25_000_000
-_SIDE = 1600  # pixels on the longer side of what is searched for a code
+_SIDE = 1600  # pixels on the longer side of what is searched; an image is shrunk by a whole factor
 
 Found = dict[str, Any]
 
@@ -42,14 +42,16 @@ def _image(data: bytes) -> Iterator[Found]:
     from PIL import Image
 
     image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "BMP", "WEBP"))
-    image.draft("L", (_SIDE, _SIDE))
+    shrink = max(1, max(image.size) // _SIDE)
+    image.draft("L", (image.width // shrink or 1, image.height // shrink or 1))
     if image.width * image.height > MAX_PIXELS:
         return
     shown = image.convert("LA" if image.has_transparency_data else "L")
-    shown.thumbnail((_SIDE, _SIDE))
-    paper = Image.new("L", shown.size, "white")  # what is transparent shows the page behind it
-    paper.paste(shown, mask=shown if shown.mode == "LA" else None)
-    yield {"codes": _codes(paper)}
+    if shown.mode == "LA":  # what is transparent shows the page behind it
+        paper = Image.new("L", shown.size, "white")
+        paper.paste(shown, mask=shown)
+        shown = paper
+    yield {"codes": _codes(shown.reduce(max(1, max(shown.size) // _SIDE)))}
 
 
 def _links(document: Any, page: Any) -> Iterator[str]:
