@@ -49,11 +49,11 @@ def test_rspamc_teaches_with_the_password(listener):
     assert listener.feedback.told == [(MESSAGE, False, "ann@x")]
 
 
-def through_exim(exim, listener, monkeypatch, *options):
+def through_exim(exim, listener, monkeypatch, forged=b""):
     (acl,) = re.findall(r"(?s)```\n(  warn .*?)```", MANUAL.read_text())
     config = CONFIG.replace(".include {snippets}/acl.conf", re.sub("[{}]", r"\g<0>\g<0>", acl))
     monkeypatch.setattr("tests.support.exim.CONFIG", config)
-    return exim.receive("{} {} variant=rspamd".format(*listener.address), MESSAGE[:32], *options)
+    return exim.receive("{} {} variant=rspamd".format(*listener.address), forged + MESSAGE[:32])
 
 
 @pytest.mark.parametrize("verdict", [SPAM, HAM, Verdict.failed("error")])
@@ -66,6 +66,13 @@ def test_exim_gets_a_verdict(exim, listener, monkeypatch, verdict):
     assert raw.startswith(b"Received: from out.deals.example ([203.0.113.9]")
     recipients = ("me@example.org", "you@example.org")
     assert envelope[:3] == ("ann@deals.example", recipients, "203.0.113.9")
+
+
+def test_exim_removes_every_verdict_that_came_with_the_message(exim, listener, monkeypatch):
+    names = b"X-Spam-Reasons", b"x-spam_other", b"X-Rspamd-Action", b"X-Bogosity", b"X-Spam"
+    forged = b"".join(name + b": forged\n" for name in names) + b"X-Other: kept\n"
+    queued = through_exim(exim, listener, monkeypatch, forged)
+    assert b"forged" not in queued and b"X-Other: kept" in queued
 
 
 def test_exim_refuses(exim, listener, monkeypatch):
