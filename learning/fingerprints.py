@@ -22,4 +22,4 @@ def basis_of(store: Store, config: Config, last_lesson: int) -> str:
 
 
 def digest_of(model: Model) -> str:
-    return checksum_of(model.weights.tobytes())
+    return checksum_of(model.weights.data)

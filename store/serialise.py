@@ -31,7 +31,7 @@ def message_key(message: Message) -> str:
     return checksum_of(b"%s\n%s" % (fields.encode(), body))
 
 
-def checksum_of(data: bytes) -> str:
+def checksum_of(data: bytes | memoryview) -> str:
     return hashlib.blake2b(data, digest_size=12).hexdigest()
 
 
