@@ -6,6 +6,7 @@ import click
 
 from ..config.settings import Config
 from ..errors import MailsiftError
+from ..learning.effects import refit_layers
 from ..learning.fingerprints import digest_of
 from ..learning.model_versions import Models, changing_model
 from ..mail.printable import printable
@@ -74,4 +75,5 @@ def _publish(config: Config, path: Path, force: bool) -> None:
         models.install(dump_model(model))
         note = f"Published the model of {model.created}."
         record(store, Entry("published", model.ham, model.spam, note, digest=digest_of(model)))
+        refit_layers(store, model, config)
     click.echo(printable(note))

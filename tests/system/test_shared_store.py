@@ -6,14 +6,16 @@ import sqlite3
 import time
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from mailsift.config import file as configfile
 from mailsift.config.settings import Account, Config
 from mailsift.errors import MailsiftError
+from mailsift.learning.effects import as_records
 from mailsift.learning.publishing import put_in_force, train_for_site
 from mailsift.mail.values import Envelope, Heading, Verdict
-from mailsift.model.file import STARTER_PATH
+from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.store import nodes, overview
 from mailsift.store.caught import keep
 from mailsift.store.correspondents import remember
@@ -22,7 +24,7 @@ from mailsift.store.imap_state import AccountState, Cursor, Record, State
 from mailsift.store.journal import Entry, prune, write_entries
 from mailsift.store.schema import MIGRATIONS
 from mailsift.store.transfer import copy_table
-from tests.support.cli import letter, mailsift, refusal, write_corpus
+from tests.support.cli import letter, mailsift, model_bytes, refusal, write_corpus
 from tests.support.dashboard import add_entry
 from tests.support.made_mail import examples
 from tests.support.postgres import PASSWORD
@@ -161,6 +163,19 @@ def test_a_model_that_cannot_be_published_is_not_lost(postgres, tmp_path):
     assert not config.model_path.exists()
     published = settings(tmp_path / "a", postgres.database())(*str(error.value).split()[-3:])
     assert b"Published" in published.stdout
+
+
+@cluster
+def test_lessons_are_fitted_anew_on_a_published_model(postgres, tmp_path):
+    url, file = postgres.database(), tmp_path / "model"
+    file.write_bytes(model_bytes())
+    run = settings(tmp_path, url)
+    run("learn", "--spam", "-", stdin=letter(True, 50))
+    assert run("share", "--force", "--model", file).returncode == 0
+    with Store(url) as store:
+        ((effect, vector),) = store.rows("SELECT effect, vector FROM effects, lessons")
+    expected = load_model(file).score(np.frombuffer(vector, "<u4"))
+    assert as_records([effect])["mark"]["score"][0] == pytest.approx(expected, abs=0.001)
 
 
 @cluster
