@@ -1,7 +1,7 @@
 """How much work one message's pages, links and views may take together.
 
 Work is counted and not timed, so a message gets the same score on any machine. A unit is about a
-microsecond. Of 29,000 real messages, none takes more than two thirds.
+microsecond.
 """
 
 LEAST, SMALL = 12_500, 100_000  # units, for a message of up to so many bytes

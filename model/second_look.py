@@ -19,6 +19,7 @@ from ..features.links import find_links
 from ..mail.allowance import LINK
 from ..mail.content import Content, read_content
 from ..mail.evidence import Evidence
+from ..mail.mime import Message
 from ..mail.replies import has_reply_marks, unquoted, without_prefixes, without_reply_fields
 from ..mail.values import Reason, total_points
 from ..mail.views import VERSION, other_views
@@ -107,17 +108,25 @@ def _looks(
         (worst_passage(view.text, model.weights, model.features), view) for view in views.values()
     ]
     weighed.sort(key=lambda each: each[0].weight, reverse=True)
+    if not (complete or weighed):
+        unread = Reading(_past_limit(message), content, route)
+        yield _Look(unread, _opening(content.text), 0.0, "OTHER_VIEW", "some views went unread")
     for passage, view in weighed[:MAX_VIEWS]:
         last = message.allowance.left <= 0
         if last or len(weighed) > MAX_VIEWS or not complete:
-            message = copy(message)
-            message.exceeded = {*message.exceeded, "views"}
+            message = _past_limit(message)
         links = find_links(view, view.text[:MAX_SEARCHED])
         message.allowance.left -= LINK * len(links)
         view = replace(view, subject=content.subject, attachments=content.attachments, links=links)
         yield from _of_other_view(Reading(message, view, route), passage)
         if last:
             return
+
+
+def _past_limit(message: Message) -> Message:
+    message = copy(message)
+    message.exceeded = {*message.exceeded, "views"}
+    return message
 
 
 def _of_main_view(model: Model, reading: Reading, reply: bool, rest: float) -> Iterator[_Look]:

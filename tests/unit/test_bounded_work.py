@@ -10,10 +10,12 @@ from mailsift.config.settings import Config
 from mailsift.features import body, extract, links
 from mailsift.mail import hostnames, html, nesting, overrides, styles, views
 from mailsift.mail.allowance import LEAST, Allowance
-from mailsift.mail.content import read_content
+from mailsift.mail.content import Content, read_content
 from mailsift.mail.mime import Message
 from mailsift.model import second_look
 from mailsift.model.file import STARTER_PATH, load_model
+from mailsift.model.points import STARTING_POINTS
+from mailsift.model.scorer import blank_model
 from mailsift.pipeline import Pipeline
 from tests.support.padded_mail import GOOD, OFFER, SAMPLE, Mail, typed
 
@@ -135,6 +137,15 @@ def test_all_pages_and_readings_share_one_allowance(examine, calls, disposition)
     assert 1000 < len(described) < LEAST / 3
 
 
+def test_using_up_the_allowance_before_a_hidden_text_is_no_free_way_to_hide_it():
+    judge = Pipeline(Config(), blank_model(Config().features)).judge
+    page = f"<p>{GOOD * 30}" + "".join(f"<p a{n % 700}>" for n in range(5500)) + COVERED
+    reasons = {reason.name: reason for reason in judge(MAIL.as_html(page)).reasons}
+    assert "PAST_SCAN_LIMIT" not in reasons
+    assert reasons["OTHER_VIEW"].text == "some views went unread"
+    assert reasons["OTHER_VIEW"].points == pytest.approx(STARTING_POINTS["PAST_SCAN_LIMIT"])
+
+
 def test_a_sheet_too_costly_for_its_message_is_read_at_both_ends():
     rules = "".join(f".c{number}{{color:red}}" for number in range(3000))
     sheet = f"<style>.a{{display:none}}{rules}.z{{display:none}}</style>"
@@ -173,3 +184,11 @@ def test_rules_lists_and_the_second_look_share_one_reading(examine, calls):
     assert len(first) == 3
     assert not read
     assert len(sheets) == len(set(sheets))
+
+
+def test_rules_see_every_link_and_all_that_a_gateway_has_wrapped():
+    wrapper = "https://eur03.safelinks.protection.outlook.com/?url=https%3A%2F%2Fa{}.example&data="
+    targets = [f"https://a{number}.example" for number in range(2 * links.MAX_UNWRAPPED)]
+    wrapped = [wrapper.format(number) + "05%7C" * 50 for number in range(len(targets))]
+    assert links.every_link(Content("", links=wrapped)) == targets
+    assert links.every_link(Content("", links=targets)) == targets

@@ -14,6 +14,7 @@ from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.model.scale import probability_of
 from mailsift.pipeline import Pipeline
 from tests.support.made_mail import message
+from tests.support.needs import ROOT
 
 CLAIMED = "Received: from pc (pc.example.org [198.51.100.7]) by out.example.org with ESMTP id 1\n"
 MAIL = message("Shall we go over the agenda on Monday?\nThanks!", "Agenda", CLAIMED)
@@ -94,3 +95,10 @@ def test_any_bytes_are_scored(pipeline, raw):
     verdict = pipeline.judge(raw, explain=True)
     assert verdict.unscanned is None
     assert math.isfinite(verdict.score)
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("cli/samples/*.eml")), ids=lambda file: file.stem)
+def test_a_vector_from_training_gives_the_same_verdict(pipeline, file):
+    verdict, _, _, vector = pipeline.examine(raw := file.read_bytes().replace(GTUBE.encode(), b""))
+    again = pipeline.judge(raw, vector=vector)
+    assert (again.score, set(again.reasons)) == (verdict.score, set(verdict.reasons))

@@ -9,6 +9,7 @@ from mailsift.config.settings import Config, Decision, Features
 from mailsift.learning.training import train
 from mailsift.mail.content import Content
 from mailsift.model.passages import BLOCK, MAX_SEARCHED, worst_passage
+from mailsift.model.points import PASSAGE_LEAD
 from mailsift.model.second_look import second_look
 from mailsift.pipeline import Pipeline
 from tests.support.made_mail import examples, message, words
@@ -52,6 +53,15 @@ def test_a_spam_among_good_words_is_caught(pipeline, name):
 @pytest.mark.parametrize("features", [{"stemming": True}, {"case": True}, {"misspelling": False}])
 def test_it_is_caught_under_other_features(features):
     assert trained(**features).judge(PADDED["on both sides"]).spam
+
+
+def test_a_passage_leads_only_if_it_is_worse_than_the_opening(pipeline):
+    model = pipeline.model
+    padded, even = (
+        worst_passage(text, model.weights, model.features).lead
+        for text in (f"{GOOD} {OFFER}", OFFER[:BLOCK] * 9)
+    )
+    assert even == pytest.approx(0, abs=0.001) and padded > PASSAGE_LEAD
 
 
 def test_long_good_mail_passes(pipeline):
