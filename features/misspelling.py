@@ -34,7 +34,7 @@ _SPELLED_OUT = re.compile(
 )
 _BROKEN = re.compile(rf"(?<![\w@$])(?:{_LETTER}++[-._*~·•])++{_LETTER}*+")
 _UNBREAK = str.maketrans("", "", "-._*~·•")
-_WORD = re.compile(r"(?:[^\W_]+|[@$\u0300-\u036f]|[!|]+(?=[^\W_]))++")
+_WORD = re.compile(r"(?:[^\W_]+|[@$\u0300-\u036f]|(?<![!|])[!|]++(?=[^\W_]))++")
 _EDGES = ".,;:!?\"'()*“”‘’«»¿¡…"
 _QUANTITY = re.compile(r"\$?\d+(?:[a-z]{0,2}|bit|min|sec|day|[kmg]hz|[kmg]bps)s?|[0-9a-f]{6,}")
 _WORD_BREAK = re.compile(r"[-'’]")

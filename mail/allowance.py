@@ -4,8 +4,8 @@ Work is counted and not timed, so a message gets the same score on any machine. 
 microsecond.
 """
 
-LEAST, SMALL = 12_500, 100_000  # units, for a message of up to so many bytes
-BYTES_A_UNIT = 3  # beyond those
+# A message has a unit for every two bytes up to 21 KB, and for every three beyond 100 KB.
+_LEAST, MOST_FOR_SMALL, _SMALL = 2000, 12_500, 100_000
 
 READING = 100  # besides its tags, at half a unit each
 ELEMENT, NEW_ELEMENT = 1, 3  # the latter on top, if its start tag is unlike all before
@@ -16,4 +16,4 @@ EVENT_LINE = 20  # of an invitation
 
 class Allowance:
     def __init__(self, size: int) -> None:
-        self.left = LEAST + max(size - SMALL, 0) // BYTES_A_UNIT
+        self.left = min(_LEAST + size // 2, MOST_FOR_SMALL) + max(size - _SMALL, 0) // 3

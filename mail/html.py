@@ -18,7 +18,7 @@ from turbohtml.saxparse import SaxHandler, sax_parse
 
 from .allowance import ELEMENT, NEW_ELEMENT, READING, Allowance
 from .elements import BREAK, IMAGE, LINK, UNSHOWN, Attributes, Element, Look, describe, inherit
-from .nesting import is_harmless, shallow_pieces
+from .nesting import shallow_pieces
 from .overrides import Overrides, read_overrides
 from .styles import PLAIN, Rules, read_rules
 
@@ -260,7 +260,7 @@ class Markup:
             if self._crowded or last:
                 head = "<".join(source.split("<", first + 1)[: first + 1])
                 source = head + source[max(len(head), len(source.rsplit("<", last)[0])) :]
-            reader.read([source] if is_harmless(count, tags) else shallow_pieces(source, tags))
+            reader.read(shallow_pieces(source, count, tags))
             allowance.left -= room - reader.room
         return reader
 

@@ -12,23 +12,21 @@ from turbohtml import parse
 MAX_HTML_DEPTH = 128  # honest pages stay under 100
 ELEMENTS_A_TAG = 2  # the parser adds elements of its own, such as copies of formatting left open
 _STEPS = 8  # for a page with all the tags that it is allowed
+_BYTES_A_TAG = 16  # so that a short page cannot cost as much as a long one
 _HARMLESS = 250  # tags, too few to reach the depth of 512 at which the parser slows down
 _TOO_DEEP = "/*" * MAX_HTML_DEPTH  # XPath goes down once; a selector would climb from each element
 
 
-def is_harmless(count: int, tags: int) -> bool:
-    """Whether so many tags may be parsed unchecked, in a page that is allowed `tags`."""
-    return count <= _step(tags) + _HARMLESS
+def shallow_pieces(source: str, count: int, tags: int) -> list[str]:
+    """The page whole or, if its tree is too deep or too large, in pieces to be parsed apart.
 
-
-def _step(tags: int) -> int:
-    return max(_HARMLESS, tags // _STEPS)
-
-
-def shallow_pieces(source: str, tags: int) -> list[str]:
-    """The page whole or, if its tree is too deep or too large, in pieces to be parsed apart."""
+    It has `count` tags, and is allowed `tags`.
+    """
+    step = max(_HARMLESS, min(tags // _STEPS, len(source) // _BYTES_A_TAG))
+    if count <= step + _HARMLESS:
+        return [source]
     shallow = 0
-    for cut in _cuts(source, 0, _step(tags)):
+    for cut in _cuts(source, 0, step):
         if _is_costly(source[:cut], tags):
             cuts = [0, *([shallow] if shallow else []), *_cuts(source, shallow, _HARMLESS)]
             return [source[start:end] for start, end in pairwise([*cuts, len(source)])]

@@ -73,7 +73,7 @@ _GATEWAYS: dict[str, tuple[_Decoder, ...]] = {
     r"linkprotect\.cudasvc\.com": (_parameter("/url", "a"),),
     r"secure-web\.cisco\.com": (_escaped(r"/[^/]+/(.+)"),),
     r"[\w-]+\.protection\.sophos\.com": (_parameter("/?", "u", _from_base64),),
-    r"[\w-]*(?:ctp|urlprotect|check)[\w.-]*\.trendmicro\.com": (
+    r"(?=[\w-]*?(?:ctp|urlprotect|check))[\w.-]*\.trendmicro\.com": (
         _parameter("/wis/clicktime/v1/query", "url"),
     ),
     r"clicktime\.symantec\.com": (_parameter(r"/[^?]*", "u"),),

@@ -1,6 +1,6 @@
 """Fuzzes for the message under 100 KB that costs most CPU. Exits 1 if one is over the limit.
 
-    uv run python -m bench.speed.slow_mail [--seconds N] [--seed N] [--only KIND] [--out DIR]
+    uv run python -m bench.speed.slow_mail [--seconds N] [--seed N] [--size BYTES] [--only KIND]
 
 Coverage does not lead to slow inputs, so this fuzzer is led by cost. It breeds recipes, which are
 pieces of mail that stand once or are repeated to fill the size, and keeps the costliest of each
@@ -24,7 +24,6 @@ from mailsift.mail.tagging import tag
 from mailsift.model import second_look
 from tests.fuzz.targets.messages import ALL_WORDS, SESSION, strict_pipeline
 
-SIZE = 100_000  # bytes
 LIMIT_MS = 50
 KEPT = 6  # recipes of each kind
 
@@ -34,6 +33,7 @@ Recipe = tuple[tuple[str, int], ...]  # pieces: a text, and its share of the siz
 TEXT, HTML = (f"Content-Type: text/{kind}; charset=utf-8\n\n" for kind in ("plain", "html"))
 PARTS, NEXT = "Content-Type: multipart/mixed; boundary=b\n\n--b\n", "\n--b\n"
 SHOWN = "<style>.h{display:none}@media(a){.h{display:block}}</style><p class=h>covered</p>"
+NOTE = f"{PARTS}\nPlease see what is attached.{NEXT}"  # or attached text would be the main text
 ATTACHED = "Content-Disposition: attachment\n"
 LINKED, DISGUISED = "<a href=http://②.de>c4sh", "c.a.s.h v1agra frее ② http://②.com "
 SPELLED = "f r e e c a s h ③ n o w q x "
@@ -52,19 +52,20 @@ SEEDS = {
     "tags": HTML + SHOWN + "«<p ②=①>②»",
     "nests": HTML + SHOWN + "<div>" * 520 + "«<li> »",
     "open formatting": HTML + SHOWN + "<p>«<b id=①>»</p>«<p>a»",
+    "formatted nests": HTML + "<p>«<b ①>»</p>" + "<div>" * 520 + "«<li>a»",
     "styles": HTML + SHOWN + "«<i style=color:#①;font:①px>a</i>»",
     "sheets": HTML + SHOWN + "<style>«.② .②,#②{color:#①}»</style>«<p class=②>a»",
     "nested selectors": HTML + SHOWN + "<style>.a .b,.c .a{color:red}</style>«<i class='a b c'>a»",
     "hidden text": HTML + SHOWN + "«<p hidden id=①><a href=//②.com>②</a></p>»",
     "page links": HTML + SHOWN + "«<a href=http://②.②.com>www.②.org</a>»",
     "pages": PARTS + "«" + HTML + SHOWN + "<p ②>v1agra" * 30 + NEXT + "»",
-    "attached pages": PARTS + f"«{ATTACHED}{HTML}{SHOWN}{LINKED * 99}{NEXT}»",
-    "attached texts": PARTS + f"«{ATTACHED}{TEXT}{DISGUISED * 150}{NEXT}»",
-    "attached spelling": PARTS + f"«{ATTACHED}{TEXT}{SPELLED * 150}{NEXT}»",
-    "views and header": f"«{HOP}»{PARTS}«{ATTACHED}{TEXT}{'cash ② ' * 99}{NEXT}»",
-    "invitations": PARTS + "Content-Type: text/calendar\n\n«SUMMARY;a=b:<p>② http://②.com\n»",
+    "attached pages": NOTE + f"«{ATTACHED}{HTML}{SHOWN}{LINKED * 99}{NEXT}»",
+    "attached texts": NOTE + f"«{ATTACHED}{TEXT}{DISGUISED * 150}{NEXT}»",
+    "attached spelling": NOTE + f"«{ATTACHED}{TEXT}{SPELLED * 150}{NEXT}»",
+    "views and header": f"«{HOP}»{NOTE}«{ATTACHED}{TEXT}{'cash ② ' * 99}{NEXT}»",
+    "invitations": NOTE + "Content-Type: text/calendar\n\n«SUMMARY;a=b:<p>② http://②.com\n»",
     "files": PARTS + "«Content-Type: a/b; name=②.pdf.exe\n\nMZ" + NEXT + "»",
-    "messages": PARTS + f"«Content-Type: a/b; name=②.eml\n\n{INNER}{NEXT}»",
+    "messages": NOTE + f"«Content-Type: a/b; name=②.eml\n\n{INNER}{NEXT}»",
     "fields": "«X-Spam-②: ②\n»\na",
     "encoded words": "«Subject: " + "=?utf-8?q?②?= =?koi8-r?b?②?= " * 99 + "\n»\na",
     "addresses": "«To: " + "③ <②@③②.de>, " * 99 + "\n»\na",
@@ -104,7 +105,7 @@ def mutated(recipe: Recipe, other: Recipe, dice: random.Random) -> Recipe:
     return tuple(piece for piece in pieces if piece[0])[:12] or recipe
 
 
-def message_of(recipe: Recipe, dice: random.Random) -> bytes:
+def message_of(recipe: Recipe, size: int, dice: random.Random) -> bytes:
     """Its numbers and words are new each time, so that no cache has seen them."""
     new = {
         "①": lambda: str(dice.randrange(100, 1000)),
@@ -115,13 +116,13 @@ def message_of(recipe: Recipe, dice: random.Random) -> bytes:
     def filled(text: str) -> bytes:
         return re.sub("[①②③]", lambda mark: new[mark[0]](), text).encode()
 
-    room = SIZE - sum(len(filled(text)) for text, share in recipe if not share)
+    room = size - sum(len(filled(text)) for text, share in recipe if not share)
     shares = sum(share for _, share in recipe) or 1
     pieces = (
         filled(text * (room * share // shares // len(filled(text)) if share else 1))
         for text, share in recipe
     )
-    return b"".join(pieces)[: SIZE - 1]
+    return b"".join(pieces)[: size - 1]
 
 
 def cost_of(raw: bytes) -> float:
@@ -133,9 +134,9 @@ def cost_of(raw: bytes) -> float:
     return 1000 * (time.thread_time() - began)
 
 
-def search(kinds: list[str], seconds: float, dice: random.Random) -> dict[str, Recipe]:
+def search(kinds: list[str], seconds: float, size: int, dice: random.Random) -> dict[str, Recipe]:
     def cost(recipe: Recipe, tries: int = 1) -> float:
-        return min(cost_of(message_of(recipe, dice)) for _ in range(tries))
+        return min(cost_of(message_of(recipe, size, dice)) for _ in range(tries))
 
     seeds = {kind: recipe_of(SEEDS[kind]) for kind in kinds}
     kept = {kind: [(cost(seed, 2), seed)] for kind, seed in seeds.items()}
@@ -154,6 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seconds", type=float, default=300, help="(300)")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--size", type=int, default=100_000, help="in bytes (100,000)")
     parser.add_argument("--only", action="append", choices=SEEDS, metavar="KIND")
     parser.add_argument("--out", type=Path, default=Path("build/slow-mail"), help="for the finds")
     options = parser.parse_args()
@@ -164,8 +166,9 @@ def main() -> None:
         mock.patch.multiple(second_look, **always),
         mock.patch.object(pipeline, "open_documents", lambda _: []),
     ):
-        for kind, recipe in search(options.only or [*SEEDS], options.seconds, dice).items():
-            messages = [message_of(recipe, dice) for _ in range(5)]
+        found = search(options.only or [*SEEDS], options.seconds, options.size, dice)
+        for kind, recipe in found.items():
+            messages = [message_of(recipe, options.size, dice) for _ in range(5)]
             (options.out / f"{kind.replace(' ', '-')}.eml").write_bytes(messages[0])
             rows.append((sorted(map(cost_of, messages))[2], kind))
     print_table(["grown from", "CPU ms"], [[kind, f"{ms:.0f}"] for ms, kind in sorted(rows)[::-1]])

@@ -143,7 +143,8 @@ def _reopened(count: float) -> str:
 
 
 def _deep_lists(times: float) -> str:
-    return _reopened(0) + "</p>" + "<div>" * 520 + "<li> " * int(times * MAX_TAGS - 550)
+    nest = "<div>" * min(520, int(times * MAX_TAGS))
+    return _reopened(0) + "</p>" + nest + "<li> " * int(times * MAX_TAGS - 550)
 
 
 def _read_again(mail: Mail, times: float) -> bytes:

@@ -9,7 +9,7 @@ from icalendar.parser import Contentline
 from mailsift.config.settings import Config
 from mailsift.features import body, extract, links
 from mailsift.mail import hostnames, html, nesting, overrides, styles, views
-from mailsift.mail.allowance import LEAST, Allowance
+from mailsift.mail.allowance import MOST_FOR_SMALL, Allowance
 from mailsift.mail.content import Content, read_content
 from mailsift.mail.mime import Message
 from mailsift.model import second_look
@@ -77,7 +77,7 @@ def test_formatting_left_open_is_not_copied_into_thousands_of_paragraphs(examine
 
 def test_a_long_honest_page_is_parsed_whole():
     page = "<table>" * 2 + "<tr><td><p>an item<li><b>left open" * 900
-    assert nesting.shallow_pieces(page, html.MAX_TAGS) == [page]
+    assert nesting.shallow_pieces(page, page.count("<"), html.MAX_TAGS) == [page]
 
 
 def test_many_pages_share_the_tags_of_three(calls):
@@ -134,7 +134,13 @@ def test_all_pages_and_readings_share_one_allowance(examine, calls, disposition)
     part = b"Content-Disposition: %s\n" % disposition.encode() + typed("text/html", page)
     message = examine(MAIL.after([part] * 9)).reading.message
     assert not views.other_views(message, read_content(message)).complete
-    assert 1000 < len(described) < LEAST / 3
+    assert 1000 < len(described) < MOST_FOR_SMALL / 3
+
+
+def test_a_short_message_can_afford_less_work_than_a_long_one(examine, calls):
+    started, raw = calls(html._Reader, "start_element"), MAIL.as_html(LEFT_OPEN + "<p>a" * 600)
+    assert "PAST_SCAN_LIMIT" in examine(raw).sample.signals
+    assert 0 < len(started) < MOST_FOR_SMALL / 3
 
 
 def test_using_up_the_allowance_before_a_hidden_text_is_no_free_way_to_hide_it():
@@ -164,7 +170,10 @@ def test_the_header_is_read_once_however_many_views_are_scored(examine, calls):
 def test_openings_are_cut_from_one_reading(calls):
     row = "<p>words <a href=http://a{0}.example>of <b>row</b> {0}</a><i hidden>unseen</i><img>"
     rows = [*map(row.format, range(10))]
-    read, markup = calls(html, "sax_parse"), html.Markup("".join(rows) + "<hr>", 99, Allowance(0))
+    read, markup = (
+        calls(html, "sax_parse"),
+        html.Markup("".join(rows) + "<hr>", 99, Allowance(9999)),
+    )
     opening, whole = markup.read(21), markup.read()
     assert len(read) == 1
     assert (opening.text, opening.goes_on) == ("words of row 0\nwords of", True)
