@@ -6,6 +6,7 @@ from importlib.resources import files
 from .lookalikes import LEET
 
 _LONGEST = 18  # letters
+_ENDING, _SHORTEST = 3, (2, 1)  # letters; the lengths of words that are shorter than that
 _SHORT = frozenset(
     "a i am an as at be by do go he if in is it me my no of on or so to up us we".split()  # noqa: SIM905
 )
@@ -44,18 +45,28 @@ def may_be_word(written: str) -> bool:
     return written.encode().translate(_LOOSELY).decode() in _spellings()
 
 
+@cache
+def _lengths() -> dict[str, tuple[int, ...]]:
+    """By the last letters of a text, the lengths of the words that may end there, longest first."""
+    found: dict[str, set[int]] = {}
+    for word in _spellings():
+        if _ENDING <= len(word) <= _LONGEST:
+            found.setdefault(word[-_ENDING:], set()).add(len(word))
+    return {end: (*sorted(some, reverse=True), *_SHORTEST) for end, some in found.items()}
+
+
 def cut_into_words(letters: str) -> list[str]:
     """ASCII letters that have lost their spaces, as the fewest words. The rest stays joined."""
-    lower, spellings = letters.lower(), _spellings()
+    lower, spellings, lengths = letters.lower(), _spellings(), _lengths()
     # For each length: the least cost, where the last piece starts, and whether it is a word.
     best = [(0, 0, True)]
     for end in range(1, len(lower) + 1):
         cost, start, known = best[-1]
         choice = (cost + 9, end - 1, False) if known else (cost + 2, start, False)
-        for start in range(max(0, end - _LONGEST), end):
-            cost = best[start][0] + (4 if end - start > 2 else 5)
-            if cost < choice[0] and lower[start:end] in spellings:
-                choice = (cost, start, True)
+        for length in lengths.get(lower[max(0, end - _ENDING) : end], _SHORTEST):
+            if (start := end - length) >= 0 and lower[start:end] in spellings:
+                cost = best[start][0] + (4 if length > 2 else 5)
+                choice = (cost, start, True) if cost < choice[0] else choice
         best.append(choice)
     pieces, end = [], len(lower)
     while end:

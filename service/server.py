@@ -26,7 +26,7 @@ from .supervisor import Supervisor
 from .worker import work
 
 # It needs each table of words, letters and domains.
-_WARMING = "From: Some Name <a@xn--bcher-kva.example>\n\nhttp://example.example/ H3llö"
+_WARMING = "From: Some Name <a@xn--bcher-kva.example>\n\nhttp://example.example/ H3llö q x z j §"
 
 
 def run(
