@@ -9,6 +9,7 @@ _LEAST, MOST_FOR_SMALL, _SMALL = 2000, 12_500, 100_000
 
 READING = 100  # besides its tags, at half a unit each
 ELEMENT, NEW_ELEMENT = 1, 3  # the latter on top, if its start tag is unlike all before
+TRIES_A_UNIT = 8  # of nested selectors
 RULE, SELECTOR = 8, 3  # of a style sheet
 LINK = 35  # that is unwrapped in a text, or weighed in a view
 EVENT_LINE = 20  # of an invitation

@@ -16,7 +16,7 @@ from typing import Self
 
 from turbohtml.saxparse import SaxHandler, sax_parse
 
-from .allowance import ELEMENT, NEW_ELEMENT, READING, Allowance
+from .allowance import ELEMENT, NEW_ELEMENT, READING, TRIES_A_UNIT, Allowance
 from .elements import BREAK, IMAGE, LINK, UNSHOWN, Attributes, Element, Look, describe, inherit
 from .nesting import shallow_pieces
 from .overrides import Overrides, read_overrides
@@ -254,14 +254,15 @@ class Markup:
         room = ROOM_A_TAG * tags + _SPARE_ROOM
         if (first, last) != (self._fewest, self._fewest):  # those are always read
             room = min(room, allowance.left)
-        reader = self._readers[key] = _Reader(self._rules, overrides, room, MATCHES_A_TAG * tags)
+        tries = min(MATCHES_A_TAG * tags, TRIES_A_UNIT * max(allowance.left, 0) // 2)
+        reader = self._readers[key] = _Reader(self._rules, overrides, room, tries)
         if room >= 0:
             source = self._source
             if self._crowded or last:
                 head = "<".join(source.split("<", first + 1)[: first + 1])
                 source = head + source[max(len(head), len(source.rsplit("<", last)[0])) :]
             reader.read(shallow_pieces(source, count, tags))
-            allowance.left -= room - reader.room
+            allowance.left -= room - reader.room + (tries - reader.matches) // TRIES_A_UNIT
         return reader
 
 

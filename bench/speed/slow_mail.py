@@ -36,6 +36,8 @@ SHOWN = "<style>.h{display:none}@media(a){.h{display:block}}</style><p class=h>c
 NOTE = f"{PARTS}\nPlease see what is attached.{NEXT}"  # or attached text would be the main text
 ATTACHED = "Content-Disposition: attachment\n"
 LINKED, DISGUISED = "<a href=http://②.de>c4sh", "c.a.s.h v1agra frее ② http://②.com "
+NESTED = ",".join(f".{outer} .{inner}" for outer in "abcdefgh" for inner in "abcdefgh")
+CLASSED = "<i class='a b c d e f g h'>"
 SPELLED = "f r e e c a s h ③ n o w q x "
 HOP = "Received: from ② ([192.0.2.1]) by ②.com; 1 Jan 2027 10:00\n"
 INNER = PARTS.replace("b\n", "c\n") + "\n②\n--c\n" * 150
@@ -56,6 +58,8 @@ SEEDS = {
     "styles": HTML + SHOWN + "«<i style=color:#①;font:①px>a</i>»",
     "sheets": HTML + SHOWN + "<style>«.② .②,#②{color:#①}»</style>«<p class=②>a»",
     "nested selectors": HTML + SHOWN + "<style>.a .b,.c .a{color:red}</style>«<i class='a b c'>a»",
+    "cascades": HTML + SHOWN + f"<style>{NESTED}{{color:red}}</style>«{CLASSED * 12}a</p>»",
+    "long link": HTML + SHOWN + "<p><a href='«②»'>«<p>a»",
     "hidden text": HTML + SHOWN + "«<p hidden id=①><a href=//②.com>②</a></p>»",
     "page links": HTML + SHOWN + "«<a href=http://②.②.com>www.②.org</a>»",
     "pages": PARTS + "«" + HTML + SHOWN + "<p ②>v1agra" * 30 + NEXT + "»",

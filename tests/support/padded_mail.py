@@ -160,7 +160,8 @@ def _cascading(mail: Mail, times: float) -> bytes:
     tag = f'<i class="{" ".join(names)}">'
     tries = 12 * len(selectors) * (len(selectors) + 1)  # for each element inside the twelve
     count = int(times * MATCHES_A_TAG * MAX_TAGS / tries) - 7
-    padding = tag * 12 + f"{tag}</i>" * count + "</i>" * 12
+    depth = min(12, int(times * 400))
+    padding = tag * depth + f"{tag}</i>" * count + "</i>" * depth
     return mail.as_html(f"<style>{sheet}{{color:red}}</style>{padding}")
 
 

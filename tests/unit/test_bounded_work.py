@@ -9,7 +9,7 @@ from icalendar.parser import Contentline
 from mailsift.config.settings import Config
 from mailsift.features import body, extract, links
 from mailsift.mail import hostnames, html, nesting, overrides, styles, views
-from mailsift.mail.allowance import MOST_FOR_SMALL, Allowance
+from mailsift.mail.allowance import MOST_FOR_SMALL, TRIES_A_UNIT, Allowance
 from mailsift.mail.content import Content, read_content
 from mailsift.mail.mime import Message
 from mailsift.model import second_look
@@ -17,7 +17,7 @@ from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.model.points import STARTING_POINTS
 from mailsift.model.scorer import blank_model
 from mailsift.pipeline import Pipeline
-from tests.support.padded_mail import GOOD, OFFER, SAMPLE, Mail, typed
+from tests.support.padded_mail import CASES, GOOD, OFFER, SAMPLE, Mail, typed
 
 MAIL = Mail.of(SAMPLE)
 COVERED = "<style>.a{display:none}@media(min-width:1px){.a{display:block}}</style><p class=a>c</p>"
@@ -141,6 +141,12 @@ def test_a_short_message_can_afford_less_work_than_a_long_one(examine, calls):
     started, raw = calls(html._Reader, "start_element"), MAIL.as_html(LEFT_OPEN + "<p>a" * 600)
     assert "PAST_SCAN_LIMIT" in examine(raw).sample.signals
     assert 0 < len(started) < MOST_FOR_SMALL / 3
+
+
+def test_tries_of_nested_selectors_count_against_the_allowance(examine, calls):
+    laid, raw = calls(styles.Style, "then"), CASES["nested selectors"].build(MAIL, 1)
+    assert "PAST_SCAN_LIMIT" in examine(raw).sample.signals
+    assert 0 < len(laid) < TRIES_A_UNIT * Allowance(len(raw)).left
 
 
 def test_using_up_the_allowance_before_a_hidden_text_is_no_free_way_to_hide_it():
