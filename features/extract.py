@@ -88,7 +88,8 @@ def _read_plainly(
         if content.pages and (stretch > 1.3 or len(set(disguises)) >= MANY):
             content = read_content(message, int(stretch * MAX_TEXT))
         longer = _opening(content.text, int(1.3 * stretch * MAX_TEXT))
-        plain, disguises = unmask(f"{subject[: int(stretch * MAX_SUBJECT)]}\n{longer}")
+        if (further := f"{subject[: int(stretch * MAX_SUBJECT)]}\n{longer}") != masked:
+            plain, disguises = unmask(further)
     subject, _, text = plain.partition("\n")
     return content, subject, text[:MAX_TEXT], disguises
 
