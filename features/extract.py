@@ -52,21 +52,17 @@ class Reading(NamedTuple):
     route: Route
 
 
-def _may_have_gap(text: str) -> bool:
-    """Far quicker than the pattern, and it rules most text out."""
-    return _SHORTEST_GAP in text.encode("ascii", "replace").translate(_AS_GAPS)
-
-
 def without_gaps(text: str) -> str:
-    return _LONG_GAP.sub("\n", text) if _may_have_gap(text) else text
+    if _SHORTEST_GAP not in text.encode("ascii", "replace").translate(_AS_GAPS):
+        return text  # far quicker to find out this way
+    return _LONG_GAP.sub("\n", text)
 
 
 def _opening(text: str, length: int) -> str:
     """The start of a text, to which long gaps add little."""
     head = text[:length]
     if len(text) > length and (
-        len(head.split(None, 100)) <= 100
-        or (not head.isascii() and _may_have_gap(head) and _LONG_GAP.search(head))
+        len(head.split(None, 100)) <= 100 or (not head.isascii() and without_gaps(head) != head)
     ):
         return without_gaps(text)[:length]
     return head
@@ -142,7 +138,9 @@ def _extract(
     if settings.punctuation:
         attempt(add_punctuation, sample, subject, text)
     if settings.routing:
-        sample.add(message.once("header", lambda: _of_header(message, route)))
+        # A copy without the marks of a reply differs in these, and shares all else that was found.
+        header = "header", len(message.fields), message.first.get("subject")
+        sample.add(message.once(header, lambda: _of_header(message, route)))
     if settings.html:
         attempt(add_markup, sample, content)
     of_files = None

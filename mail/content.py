@@ -5,6 +5,7 @@ This is the main view: of alternative parts, the last that has HTML. `views` rea
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from .allowance import Allowance
 from .decoding import decode_text
@@ -53,10 +54,8 @@ def _read(message: Message, enough: int) -> Content:
         if part.kind != "text/html":
             text = decode_text(part.ends(room), part.charset)
         else:
-            if not part.markup:
-                source = decode_text(part.ends(room), part.charset)
-                part.markup = Markup(source, tags, message.allowance)
-            content.pages.append(page := part.markup.read(enough))
+            markup = message.once(part, partial(_markup, part, room, tags, message.allowance))
+            content.pages.append(page := markup.read(enough))
             # Reading it all, for a rule or a DNS list, must not change the features.
             if not page.complete and enough < WHOLE:
                 message.exceeded.add("text")
@@ -64,6 +63,10 @@ def _read(message: Message, enough: int) -> Content:
         texts.append(tidied(text, message.allowance))
     content.text = "\n".join(filter(None, texts))
     return content
+
+
+def _markup(part: Part, room: int, tags: int, allowance: Allowance) -> Markup:
+    return Markup(decode_text(part.ends(room), part.charset), tags, allowance)
 
 
 def tidied(text: str, allowance: Allowance) -> str:

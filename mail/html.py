@@ -18,13 +18,12 @@ from turbohtml.saxparse import SaxHandler, sax_parse
 
 from .allowance import ELEMENT, NEW_ELEMENT, READING, TRIES_A_UNIT, Allowance
 from .elements import BREAK, IMAGE, LINK, UNSHOWN, Attributes, Element, Look, describe, inherit
-from .nesting import shallow_pieces
+from .nesting import ELEMENTS_A_TAG, shallow_pieces
 from .overrides import Overrides, read_overrides
 from .styles import PLAIN, Rules, read_rules
 
 MAX_TAGS = 5000  # of one page
 MATCHES_A_TAG = 20  # tries of nested selectors
-ROOM_A_TAG = 2  # units of the allowance, for one reading
 WHOLE = sys.maxsize  # characters of visible text
 _MAX_ANCESTORS = 12  # that a nested selector is tried against
 _MAX_COVERS = 50  # that are tried one by one; with more, the page is simply read again
@@ -189,7 +188,6 @@ class Markup:
         self._count = source.count("<")
         self._crowded = self._count > tags
         self._readers: dict[tuple[bool, int, int], _Reader] = {}
-        self._uncovered: list[Page | None] = []
 
     def read(self, enough: int = WHOLE) -> Page:
         """The page, as far as its first `enough` characters of visible text.
@@ -202,15 +200,13 @@ class Markup:
         return page
 
     def _uncover(self) -> Page | None:
-        if not self._uncovered:
-            if self._allowance.left <= 0:
-                return None
-            if self._crowded:
-                self._read(WHOLE, None)  # for what is hidden at its end
-            overrides = read_overrides(self._rules)
-            lifted = any(self._lifts(overrides, each) for each in self._readers.values())
-            self._uncovered.append(self._read(WHOLE, overrides)[1] if lifted else None)
-        return self._uncovered[0]
+        if self._allowance.left <= 0:
+            return None
+        if self._crowded:
+            self._read(WHOLE, None)  # for what is hidden at its end
+        overrides = read_overrides(self._rules)
+        lifted = any(self._lifts(overrides, each) for each in self._readers.values())
+        return self._read(WHOLE, overrides)[1] if lifted else None
 
     def _lifts(self, overrides: Overrides, reader: _Reader) -> bool:
         if len(reader.covers) > _MAX_COVERS:
@@ -251,7 +247,7 @@ class Markup:
             return reader
         tags, allowance, count = self._tags, self._allowance, min(self._count, first + last)
         allowance.left -= READING + count // 2
-        room = ROOM_A_TAG * tags + _SPARE_ROOM
+        room = ELEMENT * ELEMENTS_A_TAG * tags + _SPARE_ROOM
         if (first, last) != (self._fewest, self._fewest):  # those are always read
             room = min(room, allowance.left)
         tries = min(MATCHES_A_TAG * tags, TRIES_A_UNIT * max(allowance.left, 0) // 2)
@@ -264,7 +260,3 @@ class Markup:
             reader.read(shallow_pieces(source, count, tags))
             allowance.left -= room - reader.room + (tries - reader.matches) // TRIES_A_UNIT
         return reader
-
-
-def read_html(source: str, enough: int = WHOLE) -> Page:
-    return Markup(source, MAX_TAGS, Allowance(len(source))).read(enough)

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 from .allowance import Allowance
 from .decoding import decode_header, decode_text, decode_transfer, parse_parameters, with_lf
-from .html import Markup
 
 MAX_HEADER_BYTES = 256 * 1024  # of each message, the headers of its parts included
 MAX_FIELDS = 1000
@@ -54,7 +53,6 @@ class Part:
     children: list["Part"] = field(default_factory=list)
     content_id: str = ""
     root_id: str = ""  # of a multipart/related: the Content-ID of the part that is shown
-    markup: Markup | None = field(default=None, repr=False)  # once it has been read
     _decoded: tuple[int, bytes] = field(default=(-1, b""), repr=False)  # up to where, and what
 
     def data(self, limit: int) -> bytes:

@@ -34,7 +34,6 @@ def unquoted(text: str) -> str:
 def without_reply_fields(message: Message, own_fields: int) -> Message:
     """A copy. The first `own_fields` are those of our own servers, and keep their places."""
     plain = copy(message)
-    plain.found = {}
     theirs = [field for field in message.fields[own_fields:] if field[0] not in _FIELDS]
     plain.fields = message.fields[:own_fields] + theirs
     plain.first = {name: value for name, value in message.first.items() if name not in _FIELDS}

@@ -18,6 +18,7 @@ from mailsift.model.points import STARTING_POINTS
 from mailsift.model.scorer import blank_model
 from mailsift.pipeline import Pipeline
 from tests.support.padded_mail import CASES, GOOD, OFFER, SAMPLE, Mail, typed
+from tests.support.pages import read_html
 
 MAIL = Mail.of(SAMPLE)
 COVERED = "<style>.a{display:none}@media(min-width:1px){.a{display:block}}</style><p class=a>c</p>"
@@ -161,9 +162,9 @@ def test_using_up_the_allowance_before_a_hidden_text_is_no_free_way_to_hide_it()
 def test_a_sheet_too_costly_for_its_message_is_read_at_both_ends():
     rules = "".join(f".c{number}{{color:red}}" for number in range(3000))
     sheet = f"<style>.a{{display:none}}{rules}.z{{display:none}}</style>"
-    page = html.read_html(f"{sheet}<p class=a>good</p><p class=z>good</p>buy")
+    page = read_html(f"{sheet}<p class=a>good</p><p class=z>good</p>buy")
     assert (page.text, page.complete) == ("buy", False)
-    assert html.read_html(f"{sheet}<!--{' ' * 200_000}-->buy").complete
+    assert read_html(f"{sheet}<!--{' ' * 200_000}-->buy").complete
 
 
 def test_the_header_is_read_once_however_many_views_are_scored(examine, calls):

@@ -1,9 +1,9 @@
 import pytest
 
 from mailsift.mail.content import read_content
-from mailsift.mail.html import read_html
 from mailsift.mail.mime import Message
 from tests.support.made_mail import message
+from tests.support.pages import read_html
 
 
 def seen(source):

@@ -9,11 +9,12 @@ from mailsift.features import misspelling
 from mailsift.mail import mime, styles
 from mailsift.mail.allowance import Allowance
 from mailsift.mail.content import MAX_TEXT_BYTES, read_content
-from mailsift.mail.html import MAX_TAGS, read_html
+from mailsift.mail.html import MAX_TAGS
 from mailsift.mail.mime import Message
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from tests.support.padded_mail import CASES, GOOD, OFFER, SAMPLE, Mail
+from tests.support.pages import read_html
 
 MAIL = Mail.of(SAMPLE)
 

@@ -10,7 +10,6 @@ from mailsift.features.links import link_domains
 from mailsift.learning.training import train
 from mailsift.mail.content import read_content
 from mailsift.mail.decoding import decode_text
-from mailsift.mail.html import read_html
 from mailsift.mail.mime import MAX_PARTS, Message
 from mailsift.mail.values import Reason
 from mailsift.mail.views import every_view
@@ -19,6 +18,7 @@ from mailsift.pipeline import Pipeline
 from tests.support.forms import FORMS, file
 from tests.support.made_mail import examples, message, words
 from tests.support.padded_mail import Mail, multipart, typed
+from tests.support.pages import read_html
 from tests.support.policy import matching
 
 RNG = random.Random(2)

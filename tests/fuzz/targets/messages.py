@@ -13,7 +13,6 @@ from mailsift.mail import decoding as codings
 from mailsift.mail import mime as parts
 from mailsift.mail.allowance import Allowance
 from mailsift.mail.authresults import authserv_id, format_results, parse_results
-from mailsift.mail.html import read_html
 from mailsift.mail.old_verdicts import as_sent, filter_in_use, read_marks
 from mailsift.mail.received import canonical_address, parse_received
 from mailsift.mail.route import trace
@@ -24,6 +23,7 @@ from mailsift.mail.tagging import tag
 from mailsift.mail.values import Envelope
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
+from tests.support.pages import read_html
 
 from .target import literals, samples, stretched, target
 
