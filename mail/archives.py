@@ -10,12 +10,17 @@ import lzma
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from . import sevenzip
 
 MAX_NAMES = 1000
-MAX_INFLATED = 1024 * 1024  # bytes of a compressed tar that are searched for names
+MAX_INFLATED = 1024 * 1024  # bytes of a compressed tar or a 7z directory that are read
+# A small archive gets less of both, or a few KB could cost as much as many large archives.
+_FEWEST_ENTRIES, _BYTES_AN_ENTRY = 24, 75  # an entry of a zip file takes more than that
+_LEAST_INFLATED, _MOST_RATIO = 32 * 1024, 50
+BZIP2 = b"BZh"
 _MAX_DICTIONARY = 80 * 1024 * 1024  # what `xz -9` asks for; only the part in use is touched
 
 
@@ -35,6 +40,15 @@ class Listing:
             self.names.append(name[-255:])
 
 
+def _most_entries(data: bytes) -> int:
+    """Folders count too, so there may be more of these than of names."""
+    return min(2 * MAX_NAMES, _FEWEST_ENTRIES + len(data) // _BYTES_AN_ENTRY)
+
+
+def _most_inflated(data: bytes) -> int:
+    return min(MAX_INFLATED, _LEAST_INFLATED + _MOST_RATIO * len(data))
+
+
 def _zip(data: bytes, listing: Listing) -> None:
     import zipfile
 
@@ -44,7 +58,9 @@ def _zip(data: bytes, listing: Listing) -> None:
 
 
 def _seven_zip(data: bytes, listing: Listing) -> None:
-    paths, listing.encrypted = sevenzip.read_directory(data)
+    paths, listing.encrypted = sevenzip.read_directory(
+        data, _most_inflated(data), _most_entries(data)
+    )
     for path in paths:
         listing.add(path)
 
@@ -54,7 +70,7 @@ def _rar(data: bytes, listing: Listing) -> None:
 
     # It would start unrar to unpack an archive's comment, and has no option against that.
     rarfile.rar3_decompress = lambda *_, **__: b""
-    blocks = iter(range(2 * MAX_NAMES))
+    blocks = iter(range(_most_entries(data)))
 
     def note(block: Any) -> None:
         if next(blocks, None) is None:
@@ -66,11 +82,13 @@ def _rar(data: bytes, listing: Listing) -> None:
     listing.encrypted |= rarfile.RarFile(io.BytesIO(data), info_callback=note).needs_password()
 
 
-def _tar(data: bytes, listing: Listing) -> None:
+def _tar(data: bytes, listing: Listing, inflated: bytes | None = None) -> None:
     import tarfile
 
-    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
-        for entry in archive:
+    with tarfile.open(
+        fileobj=io.BytesIO(data if inflated is None else inflated), mode="r:"
+    ) as archive:
+        for entry in islice(archive, _most_entries(data)):
             listing.add("" if entry.isdir() else entry.name)
 
 
@@ -78,17 +96,18 @@ def _gzip(data: bytes, listing: Listing) -> None:
     if data[3] & 8:  # it names its file (RFC 1952, 2.3), which Python's gzip does not tell
         start = 12 + int.from_bytes(data[10:12], "little") if data[3] & 4 else 10
         listing.add(data[start : data.index(0, start)].decode("latin-1"))
-    _tar(zlib.decompressobj(31).decompress(data, MAX_INFLATED), listing)
+    _tar(data, listing, zlib.decompressobj(31).decompress(data, _most_inflated(data)))
 
 
 def _bzip2(data: bytes, listing: Listing) -> None:
     import bz2
 
-    _tar(bz2.BZ2Decompressor().decompress(data, MAX_INFLATED), listing)
+    _tar(data, listing, bz2.BZ2Decompressor().decompress(data, _most_inflated(data)))
 
 
 def _xz(data: bytes, listing: Listing) -> None:
-    _tar(lzma.LZMADecompressor(memlimit=_MAX_DICTIONARY).decompress(data, MAX_INFLATED), listing)
+    inflater = lzma.LZMADecompressor(memlimit=_MAX_DICTIONARY)
+    _tar(data, listing, inflater.decompress(data, _most_inflated(data)))
 
 
 _FORMATS = (
@@ -96,7 +115,7 @@ _FORMATS = (
     (0, b"7z\xbc\xaf\x27\x1c", _seven_zip),
     (0, b"Rar!\x1a\x07", _rar),
     (0, b"\x1f\x8b\x08", _gzip),
-    (0, b"BZh", _bzip2),
+    (0, BZIP2, _bzip2),
     (0, b"\xfd7zXZ\0", _xz),
     (257, b"ustar", _tar),
 )

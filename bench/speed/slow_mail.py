@@ -9,10 +9,13 @@ second look is taken, whatever the score, and no PDF or image is opened.
 """
 
 import argparse
+import base64
+import io
 import math
 import random
 import re
 import sys
+import tarfile
 import time
 from pathlib import Path
 from unittest import mock
@@ -29,6 +32,15 @@ KEPT = 6  # recipes of each kind
 
 Recipe = tuple[tuple[str, int], ...]  # pieces: a text, and its share of the size or 0 for once
 
+
+def tar_of(count: int, compression: str) -> str:
+    file = io.BytesIO()
+    with tarfile.open(fileobj=file, mode=f"w:{compression}") as archive:
+        for number in range(count):
+            archive.addfile(tarfile.TarInfo(f"{number}.pdf.exe"))
+    return base64.encodebytes(file.getvalue()).decode()
+
+
 # In a seed, «piece» is repeated. In any piece ① is a new number, ② a new word, ③ a new character.
 TEXT, HTML = (f"Content-Type: text/{kind}; charset=utf-8\n\n" for kind in ("plain", "html"))
 PARTS, NEXT = "Content-Type: multipart/mixed; boundary=b\n\n--b\n", "\n--b\n"
@@ -38,6 +50,7 @@ ATTACHED = "Content-Disposition: attachment\n"
 LINKED, DISGUISED = "<a href=http://②.de>c4sh", "c.a.s.h v1agra frее ② http://②.com "
 NESTED = ",".join(f".{outer} .{inner}" for outer in "abcdefgh" for inner in "abcdefgh")
 CLASSED = "<i class='a b c d e f g h'>"
+BINARY = "Content-Type: a/b\nContent-Transfer-Encoding: base64\n\n"
 SPELLED = "f r e e c a s h ③ n o w q x "
 HOP = "Received: from ② ([192.0.2.1]) by ②.com; 1 Jan 2027 10:00\n"
 INNER = PARTS.replace("b\n", "c\n") + "\n②\n--c\n" * 150
@@ -70,6 +83,7 @@ SEEDS = {
     "invitations": NOTE + "Content-Type: text/calendar\n\n«SUMMARY;a=b:<p>② http://②.com\n»",
     "files": PARTS + "«Content-Type: a/b; name=②.pdf.exe\n\nMZ" + NEXT + "»",
     "messages": NOTE + f"«Content-Type: a/b; name=②.eml\n\n{INNER}{NEXT}»",
+    "archives": NOTE + f"«{BINARY}{tar_of(1000, 'gz')}{NEXT}»«{BINARY}{tar_of(1000, 'bz2')}{NEXT}»",
     "fields": "«X-Spam-②: ②\n»\na",
     "encoded words": "«Subject: " + "=?utf-8?q?②?= =?koi8-r?b?②?= " * 99 + "\n»\na",
     "addresses": "«To: " + "③ <②@③②.de>, " * 99 + "\n»\na",

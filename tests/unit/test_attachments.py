@@ -1,5 +1,6 @@
 """What a message's files are, and the names inside its archives."""
 
+import base64
 import gzip
 import io
 import random
@@ -19,6 +20,7 @@ from mailsift.mail.values import Envelope
 from mailsift.model.points import STARTING_POINTS
 from tests.support.made_files import carrying, zipped
 from tests.support.needs import ROOT
+from tests.support.padded_mail import SAMPLE, Mail
 
 NAME = "Remittance.pdf.exe"
 PROGRAM = {"ATTACHED_PROGRAM"}
@@ -133,6 +135,21 @@ def test_no_program_is_started_for_a_rar_comment(monkeypatch):
 def test_large_archives_are_listed_within_bounds():
     assert file_names(Message(carrying("a", zipped(NAME, data=bytes(3_000_000))))) == ["a", NAME]
     assert len(list_archive(zipped(*map(str, range(3000)))).names) == MAX_NAMES
+
+
+@pytest.mark.parametrize("compression", ["gz", "bz2", "xz"])
+def test_a_small_archive_of_very_many_entries_is_read_in_proportion_to_its_size(compression):
+    data = tarred(compression, map(str, range(MAX_NAMES)))
+    assert 24 <= len(list_archive(data).names) <= 24 + len(data) / 75 < MAX_NAMES / 5
+
+
+def test_a_small_message_has_three_archives_listed_and_only_one_of_bzip2():
+    parts = [
+        b"Content-Type: a/b\nContent-Transfer-Encoding: base64\n\n"
+        + base64.encodebytes(tarred(compression, [name]))
+        for compression, name in (("bz2", "first"), ("bz2", "second"), ("gz", "third"), ("gz", "4"))
+    ]
+    assert file_names(Message(Mail.of(SAMPLE).after(parts))) == ["first", "third"]
 
 
 @pytest.mark.parametrize("kind", ARCHIVES)
