@@ -1,38 +1,33 @@
-"""Has the reader open a message's PDFs and images. Whatever goes wrong costs only their evidence.
+"""Has the reader open a message's files. A bad file costs only its own evidence.
 
-Starting a reader costs ten times what reading a file does, so one serves a process and its forks
-for as long as any of them lives.
+What is found does not depend on the load: a file is bounded by caps on its own CPU time and
+memory, and any failure that is not the file's raises OSError. Starting a reader costs far more
+than reading a file does, so one serves a process and its forks for as long as any of them lives.
 """
 
 import asyncio
 import atexit
 import json
-import logging
 import socket
 import subprocess
 import sys
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from .choice import MAX_BYTES, Chosen
+from .choice import Chosen
+from .wire import DIED, DONE, FAILED
 
-log = logging.getLogger(__name__)
-
-READ_TIME = 4.0  # seconds on the clock for all the files of a message
-MAX_OPEN = 4  # files at once, for one process that scans
-_GRACE = 5.0  # for a reader to start on a busy machine
-_LONGEST_ANSWER = 1024 * 1024  # bytes
-_READER = Path(__file__).with_name("reader.py")
-_waiters = ThreadPoolExecutor(MAX_OPEN, "documents")  # it starts threads only when used
+HUNG_AFTER = 120.0  # seconds on the clock for one file, which may use one second of CPU
+_LONGEST_ANSWER = 2 * 1024 * 1024  # bytes
+_CHUNK = 64 * 1024
+_READER = f"{__package__}.reader"
 
 
 @dataclass(slots=True)
 class Document:
-    kind: str
+    format: str
     text: str = ""
     links: list[str] = field(default_factory=list)
     codes: list[str] = field(default_factory=list)  # what its QR codes say
@@ -45,26 +40,32 @@ class _Reader:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def connect(self, kind: str) -> socket.socket:
-        """To a process that reads one file of this kind. Raises OSError."""
+    def connect(self, timeout: float) -> socket.socket:
+        """To a new process, which ends when this is closed. Never waits. Raises OSError."""
         ours, theirs = socket.socketpair()
-        request = [kind[0].encode()], [theirs.fileno()]
-        with theirs, self._lock:
-            if self._running:
-                with suppress(ConnectionError):
-                    socket.send_fds(self._running[1], *request)
-                    return ours
-            self.end()
-            requests, its_end = socket.socketpair()
-            requests.settimeout(_GRACE)
-            with its_end:
-                socket.send_fds(requests, *request)
-                command = [sys.executable, "-P", str(_READER)]
-                process = subprocess.Popen(
-                    command, stdin=its_end.fileno(), stdout=subprocess.DEVNULL, process_group=0
-                )
-            self._running = process, requests
+        with theirs, self._lock, ExitStack() as on_failure:
+            on_failure.enter_context(ours).settimeout(timeout)
+            self._hand_over(theirs)
+            on_failure.pop_all()
         return ours
+
+    def _hand_over(self, connection: socket.socket) -> None:
+        request = [b"."], [connection.fileno()]
+        if self._running:
+            with suppress(ConnectionError):
+                socket.send_fds(self._running[1], *request)
+                return
+        self.end()
+        requests, its_end = socket.socketpair()
+        with its_end, ExitStack() as on_failure:
+            on_failure.enter_context(requests).setblocking(False)
+            socket.send_fds(requests, *request)
+            command = [sys.executable, "-P", "-m", _READER]
+            process = subprocess.Popen(
+                command, stdin=its_end.fileno(), stdout=subprocess.DEVNULL, process_group=0
+            )
+            on_failure.pop_all()
+        self._running = process, requests
 
     def end(self) -> None:
         if self._running:
@@ -79,47 +80,69 @@ end_reader = atexit.register(_reader.end)
 
 def start_reader() -> None:
     """Have it load its libraries now, so that no message waits for that."""
-    for kind in MAX_BYTES:
-        with suppress(OSError):  # it is logged when a message needs the reader
-            _reader.connect(kind).close()
+    with suppress(OSError):  # it is raised again when a message needs the reader
+        _reader.connect(0).close()
 
 
-def _read(document: Document, data: bytes, seconds: float) -> None:
-    with _reader.connect(document.kind) as connection, connection.makefile("rb") as answer:
-        connection.settimeout(seconds + _GRACE)
-        connection.sendall(b"%f\n%s" % (seconds, data))
-        connection.shutdown(socket.SHUT_WR)
-        lines = answer.read(_LONGEST_ANSWER).splitlines()
-    for line in lines:
-        # A cap may strike in the middle of a line, and a library may print a warning.
-        with suppress(ValueError, TypeError, AttributeError):
-            found = json.loads(line)
-            document.text += found.get("text", "")
-            document.links += found.get("links", [])
-            document.codes += found.get("codes", [])
+class _Exchange:
+    """One file and the answer to it, without the I/O."""
+
+    def __init__(self, file: Chosen) -> None:
+        data = file.data()
+        self.request = b"%s %d\n%s" % (file.format.encode(), len(data), data)
+        self._format = file.format
+        self._answer = bytearray()
+
+    def feed(self, received: bytes) -> bool:
+        """Whether the answer is complete."""
+        if not received:
+            why = self._answer.partition(FAILED)[2][:200]
+            raise OSError(f"{_READER} failed: {why.decode(errors='replace') or 'it has ended'}")
+        self._answer += received
+        return received.endswith((DONE, DIED)) or len(self._answer) > _LONGEST_ANSWER
+
+    @property
+    def survived(self) -> bool:
+        return self._answer.endswith(DONE)
+
+    def document(self) -> Document:
+        document = Document(self._format)
+        for line in self._answer.split(b"\n")[:-1]:  # a cap may strike in the middle of a line
+            with suppress(ValueError, TypeError, AttributeError):
+                found = json.loads(line)
+                document.text += found.get("text", "")
+                document.links += found.get("links", [])
+                document.codes += found.get("codes", [])
+        return document
 
 
-def open_documents(chosen: list[Chosen], seconds: float = READ_TIME) -> list[Document]:
-    """A Document for each file, which is empty if the file could not be read."""
-    documents, deadline = [Document(kind) for kind, _ in chosen], time.monotonic() + seconds
-    try:
-        for document, (kind, part) in zip(documents, chosen, strict=True):
-            if (left := deadline - time.monotonic()) > 0.001:
-                _read(document, part.data(MAX_BYTES[kind]), left)
-    except OSError as error:
-        log.warning("cannot open a message's PDFs and images: %s: %s", _READER, error)
+def open_documents(chosen: Sequence[Chosen]) -> list[Document]:
+    """A Document for each file, which is empty if the file is unreadable. Raises OSError."""
+    documents: list[Document] = []
+    while len(documents) < len(chosen):
+        with _reader.connect(HUNG_AFTER) as connection:
+            for exchange in map(_Exchange, chosen[len(documents) :]):
+                connection.sendall(exchange.request)
+                while not exchange.feed(connection.recv(_CHUNK)):
+                    pass
+                documents.append(exchange.document())
+                if not exchange.survived:
+                    break
     return documents
 
 
-async def open_apart(chosen: list[Chosen], seconds: float) -> list[Document]:
-    """The same, while the event loop goes on. It gives up after `seconds`, queueing included."""
+async def open_apart(chosen: Sequence[Chosen]) -> list[Document]:
+    """The same, while the event loop goes on. Cancelling it ends the work on the files."""
     loop = asyncio.get_running_loop()
-    # The reader stops sooner, so that what it did read comes in time.
-    reading = loop.run_in_executor(_waiters, open_documents, chosen, min(READ_TIME, 0.8 * seconds))
-    try:
-        return await asyncio.wait_for(reading, seconds)
-    except TimeoutError:
-        log.warning("no time to open a message's PDFs and images; it is judged without them")
-    except Exception:
-        log.exception("opening PDFs and images failed; the message is judged without them")
-    return []
+    documents: list[Document] = []
+    while len(documents) < len(chosen):
+        with _reader.connect(0) as connection:
+            for exchange in map(_Exchange, chosen[len(documents) :]):
+                async with asyncio.timeout(HUNG_AFTER):  # a TimeoutError is an OSError
+                    await loop.sock_sendall(connection, exchange.request)
+                    while not exchange.feed(await loop.sock_recv(connection, _CHUNK)):
+                        pass
+                documents.append(exchange.document())
+                if not exchange.survived:
+                    break
+    return documents

@@ -1,131 +1,146 @@
-"""The program that opens PDFs and images. Only it imports the libraries that parse them.
+"""The program that opens attached files. Only it imports the libraries that parse them.
 
-Its standard input is a socket. A request is the first letter of a kind of file, with a connection.
-On that comes a line with the seconds allowed, and then the file; lines of JSON go back. Each file
-is read in a process of its own, which the kernel ends at a cap on CPU time, memory or time on the
-clock. So the reader itself never holds mail. It ends when all who could ask it have gone.
-It imports nothing of mailsift, to start quickly, and runs no script and follows no link.
+The files of each message are read in a process of their own, which the kernel ends at a cap on
+CPU time or memory. So the reader itself never holds mail. It ends when all who could ask it have
+gone. It imports little of mailsift, to stay small, and runs no script and follows no link.
 """
 
-import io
+import ctypes
+import gc
 import json
 import os
 import resource
+import select
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from typing import NamedTuple, NoReturn
+
+from .formats import found, images, office, pdf
+from .wire import DIED, DONE, FAILED
 
 CPU_TIME = 1.0  # seconds for each file
 MEMORY = 512 * 1024 * 1024
-MAX_PAGES = 3
-MAX_TEXT = 20_000  # characters
-MAX_LINKS = 50
-MAX_LINK_LENGTH = 500
-MAX_PIXELS = 25_000_000
-_SIDE = 1600  # pixels on the longer side of what is searched; an image is shrunk by a whole factor
 
-Found = dict[str, Any]
+_FORMATS = {b"pdf": pdf.read, b"office": office.read, b"image": images.read}
+# How a child ends when no file is to blame. A parser that is out of memory ends in many ways.
+_FROM_OUTSIDE = (0, -signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT)
 
 
-def _codes(image: Any) -> list[str]:
-    import zxingcpp
+class _Child(NamedTuple):
+    pid: int
+    connection: int
+    line: int  # a socket to it, which hangs up when it ends
 
-    codes = zxingcpp.read_barcodes(image, formats=zxingcpp.barcode_formats_from_str("QRCode"))
-    return [code.text[:MAX_LINK_LENGTH] for code in codes[:MAX_LINKS]]
 
-
-def _image(data: bytes) -> Iterator[Found]:
-    from PIL import Image
-
-    image = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "BMP", "WEBP"))
-    shrink = max(1, max(image.size) // _SIDE)
-    image.draft("L", (image.width // shrink or 1, image.height // shrink or 1))
-    if image.width * image.height > MAX_PIXELS:
+def _findings(format: bytes, data: bytes) -> Iterator[found.Found]:
+    try:
+        yield from _FORMATS[format](data)
+    except ImportError:
+        raise
+    except BaseException:  # noqa: BLE001 - the file has no more to say; Rust panics with this
         return
-    shown = image.convert("LA" if image.has_transparency_data else "L")
-    if shown.mode == "LA":  # what is transparent shows the page behind it
-        paper = Image.new("L", shown.size, "white")
-        paper.paste(shown, mask=shown)
-        shown = paper
-    yield {"codes": _codes(shown.reduce(max(1, max(shown.size) // _SIDE)))}
 
 
-def _links(document: Any, page: Any) -> Iterator[str]:
-    import ctypes
-
-    from pypdfium2 import raw
-
-    position, link = ctypes.c_int(0), raw.FPDF_LINK()
-    while raw.FPDFLink_Enumerate(page, position, link):
-        action = raw.FPDFLink_GetAction(link)
-        if size := raw.FPDFAction_GetURIPath(document, action, None, 0):
-            target = ctypes.create_string_buffer(size)
-            raw.FPDFAction_GetURIPath(document, action, target, size)
-            yield target.value[:MAX_LINK_LENGTH].decode(errors="replace")
-
-
-def _pdf(data: bytes) -> Iterator[Found]:
-    """The text comes first, so that it is kept if drawing the page runs into a cap."""
-    import pypdfium2
-
-    document = pypdfium2.PdfDocument(data)
-    pages = [document[number] for number in range(min(len(document), MAX_PAGES))]
-    text = "\n".join(page.get_textpage().get_text_bounded() for page in pages)
-    links = (link for page in pages for link in _links(document, page))
-    yield {"text": text[:MAX_TEXT].replace("\r\n", "\n"), "links": list(islice(links, MAX_LINKS))}
-    drawn = pages[0].render(scale=_SIDE / max(pages[0].get_size()), grayscale=True)
-    pixels = memoryview(drawn.buffer).cast("B").cast("B", (drawn.height, drawn.stride))
-    yield {"codes": _codes(pixels)}
-
-
-_READERS: dict[bytes, tuple[Callable[[bytes], Iterator[Found]], list[str]]] = {
-    b"p": (_pdf, ["pypdfium2"]),
-    b"i": (
-        _image,
-        [f"PIL.{name}ImagePlugin" for name in ("Png", "Jpeg", "Gif", "Bmp", "WebP", "Ppm")],
-    ),
-}
-
-
-def _answer(read: Callable[[bytes], Iterator[Found]], connection: int) -> None:
-    for standard in range(3):  # in place of the socket on which other people's files come
-        os.dup2(connection, standard)
-    if seconds := sys.stdin.buffer.readline():
-        data = sys.stdin.buffer.read()
-        signal.setitimer(signal.ITIMER_REAL, float(seconds))
+def _answer(connection: socket.socket) -> None:
+    requests = connection.makefile("rb")
+    while line := requests.readline():
+        format, size = line.split()
+        data = requests.read(int(size))
         signal.setitimer(signal.ITIMER_PROF, CPU_TIME)
-        for found in read(data):
-            print("\n" + json.dumps(found), flush=True)
+        for each in _findings(format, data):
+            connection.sendall(json.dumps(each).encode() + b"\n")
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        connection.sendall(DONE)
 
 
-def _reap(*_: object) -> None:
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+def _be_child(line: socket.socket, others: list[int]) -> NoReturn:
+    try:
+        os.dup2(1, 0)  # in place of the socket on which other people's files come
+        os.dup2(1, 2)  # to nowhere, since what a parser prints may quote the mail
+        for other in others:
+            os.close(other)
+        with socket.socket(fileno=socket.recv_fds(line, 1, 1)[1][0]) as asker:
+            try:
+                _answer(asker)
+            except ImportError as error:
+                asker.sendall(FAILED + str(error).encode())
+    finally:
+        os._exit(0)
+
+
+class _Children:
+    """Ends a child whose asker has gone, and tells an asker whose file has ended its child."""
+
+    def __init__(self) -> None:
+        self._poll = select.poll()
+        self._poll.register(0, select.POLLIN)
+        self._watched: dict[int, _Child] = {}
+        self._spare: tuple[int, socket.socket] | None = None
+
+    def _fork(self) -> tuple[int, socket.socket]:
+        line, its_end = socket.socketpair()
+        with its_end:
+            if not (pid := os.fork()):
+                _be_child(its_end, [line.fileno(), *self._watched])
+        return pid, line
+
+    def start(self, connection: int) -> None:
+        (pid, line), self._spare = self._spare or self._fork(), None
+        with suppress(ConnectionError):  # that it has died is seen below
+            socket.send_fds(line, [b"."], [connection])
+        child = _Child(pid, connection, line.detach())
+        for each in (child.connection, child.line):
+            self._watched[each] = child
+            self._poll.register(each, select.POLLHUP)
+
+    def wait_for_request(self) -> None:
+        while True:
+            if not (self._spare or self._watched):  # now, while no message waits
+                self._spare = self._fork()
+            ready = [each for each, _ in self._poll.poll()]
+            for child in {self._watched[each] for each in ready if each}:
+                self._end(child)
+            if 0 in ready:
+                return
+
+    def _end(self, child: _Child) -> None:
+        os.kill(child.pid, signal.SIGKILL)  # one that is ending already keeps its status
+        if os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1]) not in _FROM_OUTSIDE:
+            with suppress(OSError):
+                os.set_blocking(child.connection, False)
+                os.write(child.connection, DIED)
+        for each in (child.connection, child.line):
+            self._poll.unregister(each)
+            del self._watched[each]
+            os.close(each)
+
+
+def _prepare() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if ignored, no status could be had
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    images.warm_up()
+    pdf.warm_up()
+    gc.collect()
+    gc.freeze()  # a collector that walked these objects would make each child copy their pages
+    if sys.platform == "linux":  # macOS refuses this limit
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
+    with suppress(AttributeError):  # only glibc has it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def main() -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if sys.platform == "linux":  # macOS refuses this limit
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    signal.signal(signal.SIGCHLD, _reap)
-    requests = socket.socket(fileno=0)
+    _prepare()
+    requests, children = socket.socket(fileno=0), _Children()
     while True:
-        kind, connections, _, _ = socket.recv_fds(requests, 1, 1)
+        children.wait_for_request()
+        _, connections, _, _ = socket.recv_fds(requests, 1, 1)
         if not connections:
             return
-        read, libraries = _READERS[kind]
-        for name in (*libraries, "zxingcpp"):
-            __import__(name)  # once for all files, and so that a broken install is an error
-        if not os.fork():
-            with suppress(BaseException):  # a file that cannot be read has nothing to say
-                _answer(read, connections[0])
-            os._exit(0)
-        os.close(connections[0])
+        children.start(connections[0])
 
 
 if __name__ == "__main__":
