@@ -198,7 +198,7 @@ class Pipeline:
             progress.first = first = await step(size, self._first_look, reading, evidence, False)
             documents = []
             if first.to_open:
-                documents = await open_apart(first.to_open, self._spare_time(began))
+                documents = await open_apart(first.to_open)
             if documents and first.in_doubt:
                 found = await self._ask_lists(reading, evidence, documents, began)
                 if found:
@@ -244,11 +244,11 @@ class Pipeline:
         self, raw: bytes, envelope: Envelope, evidence: Evidence | None, pace: Pace = IN_LINE
     ) -> Verdict:
         """As `scan`, with the evidence that an earlier one found. It asks no DNS, and may raise."""
-        began, size, documents = time.perf_counter(), len(raw), []
+        size, documents = len(raw), []
         reading = await pace.step(size, read, raw, envelope, self.config)
         first = await pace.step(size, self._first_look, reading, evidence, False)
         if first.to_open:
-            documents = await open_apart(first.to_open, self._spare_time(began))
+            documents = await open_apart(first.to_open)
         decided = pace.step(
             size, self._decide, reading, envelope, evidence, first, documents, False
         )
@@ -301,7 +301,7 @@ class Pipeline:
         in_doubt = self.model.features.attachments and SURELY_GOOD <= points < SURELY_SPAM
         wanted = in_doubt or self._policy.reads_links
         to_open = attempt(worth_opening, reading.message) if wanted else None
-        return _FirstLook(sample, vector, reasons, to_open or [], in_doubt)
+        return _FirstLook(sample, vector, reasons, to_open.files if to_open else [], in_doubt)
 
     def _decide(
         self,

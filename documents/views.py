@@ -27,7 +27,7 @@ def views_of(documents: Sequence[Document], content: Content) -> list[Content]:
     for document in documents:
         text, links = document.text.strip(), _coded_links(document) + document.links
         if text or links:
-            name = "an attached PDF" if document.kind == "pdf" else "the link in a QR code"
+            name = "an attached PDF" if document.format == "pdf" else "the link in a QR code"
             views.append(
                 Content(
                     content.subject,
