@@ -17,6 +17,7 @@ from .decoding import decode_header, decode_text, decode_transfer, parse_paramet
 MAX_HEADER_BYTES = 256 * 1024  # of each message, the headers of its parts included
 MAX_FIELDS = 1000
 MAX_FIELD_LENGTH = 4096
+CUT = "[...]"  # ends a value whose end is missing, so that nobody takes the rest for all of it
 MAX_DEPTH = 20
 MAX_PARTS = 200
 MAX_DELIMITERS = 4 * MAX_PARTS  # lines of one multipart that start like its delimiter
@@ -138,7 +139,11 @@ class Message:
         if stop - start > room:
             self.exceeded.add("headers")
             # The author's fields may lie on either side of the padding.
-            block = raw[start : start + room // 2] + b"\n" + raw[stop - room // 2 : stop]
+            cut, resume = start + room // 2, stop - room // 2
+            # Lost hops leave a stand-in. The colon keeps half a line from passing for a field.
+            lost = raw.find(b"\nReceived:", cut - 10, resume + 10) >= 0
+            gap = CUT + f"\nReceived: {CUT}" * lost + "\n:"
+            block = raw[start:cut].rstrip(b"\r\n") + gap.encode() + raw[resume:stop]
         else:
             block = raw[start:stop]
         self._header_room -= len(block)
@@ -148,16 +153,17 @@ class Message:
             return [], start  # text with no header at all
         if len(found) > MAX_FIELDS:
             self.exceeded.add("headers")
-            middle = slice(MAX_FIELDS // 2, len(_MAIN_FIELDS) - MAX_FIELDS // 2)
+            middle = slice(MAX_FIELDS // 2, len(_MAIN_FIELDS) + 1 - MAX_FIELDS // 2)
             first = {name.lower(): value for name, value in reversed(found[middle])}
-            found[middle] = [(name, first[name]) for name in _MAIN_FIELDS if name in first]
+            kept = [(name, first[name]) for name in _MAIN_FIELDS if name in first]
+            found[middle] = [("received", CUT)] * ("received" in first) + kept
         if len(block) > MAX_FIELD_LENGTH:
             found = [f if len(f[1]) <= MAX_FIELD_LENGTH else self._shortened(*f) for f in found]
         return [(name.lower(), value.rstrip(" ")) for name, value in found], body
 
     def _shortened(self, name: str, value: str) -> tuple[str, str]:
         if name.lower() not in _SHORT_FIELDS:
-            return name, value[:MAX_FIELD_LENGTH]
+            return name, value[: MAX_FIELD_LENGTH - len(CUT)] + CUT
         self.exceeded.add("headers")
         return name, value[: MAX_FIELD_LENGTH // 2] + value[-MAX_FIELD_LENGTH // 2 :]
 
