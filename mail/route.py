@@ -14,11 +14,12 @@ from msgspec.structs import replace
 
 from ..config.settings import Network
 from .hostnames import ascii_name, from_field
-from .mime import MAX_HEADER_BYTES, Fields, Message
-from .received import Hop, hop_from, parse_received
+from .mime import CUT, MAX_HEADER_BYTES, Fields, Message
+from .received import NO_CLIENT, Hop, hop_from, parse_received
 from .values import Envelope
 
 MAX_HOPS = 30
+_LONGEST_PATH = 900  # bytes; the milter cuts an address at 1,024, and Postfix folds it at 998
 
 _NOT_A_FIELD = re.compile(rb"\n(?![ \t]|[!-9;-~]+[ \t]*:)")
 _LOGGED_IN = ("esmtpa", "esmtpsa", "utf8smtpa", "utf8smtpsa")  # RFC 3848, RFC 6531
@@ -26,6 +27,9 @@ _SAYS_LOGGED_IN = re.compile(r"\(authenticated\b|\b(?:with|via) (?:https?|asmtp)
 _FOR = re.compile(r" for <?([^\s<>;]+)")
 _DELIVERY_FIELDS = ("x-original-to", "envelope-to", "x-envelope-to", "delivered-to")
 _FETCHED = ("pop3", "imap", "pop3s", "imaps")  # our own mail program, emptying a mailbox
+_NO_CONNECTION = ("lmtp", "utf8lmtp", "local", *_FETCHED)  # these need not record an address
+# A program on that host, as Sendmail, OpenSMTPD and dma record it.
+_LOCAL_USER = re.compile(r"(?:\(from |from \S+ \()(?:(?:\S+@)?localhost|\S+ \[local\]|uid \d+)\)")
 
 
 class Route(NamedTuple):
@@ -35,6 +39,7 @@ class Route(NamedTuple):
     sender: str | None  # of the envelope, in lower case
     forwarded: bool = False  # a declared forwarder's hop was passed over
     recipient_domains: tuple[str, ...] = ()  # as the relay named them; none if that is not known
+    complete: bool = True  # False if there were more than MAX_HOPS
 
 
 def is_authors_hop(hop: Hop, field: str) -> bool:
@@ -47,6 +52,18 @@ def is_authors_hop(hop: Hop, field: str) -> bool:
     return likely and bool(_SAYS_LOGGED_IN.search(field))
 
 
+def _may_hide_a_stranger(hop: Hop, field: str) -> bool:
+    if hop is NO_CLIENT:
+        return False
+    local = hop.address or hop.protocol.startswith(_NO_CONNECTION) or _LOCAL_USER.match(field)
+    return not (hop.by and local)
+
+
+def _is_whole(address: str) -> bool:
+    unclosed = address.startswith("<") and not address.endswith(">")
+    return not unclosed and len(address.encode(errors="replace")) <= _LONGEST_PATH
+
+
 def _with_ascii_domain(address: str) -> str:
     local, at, domain = address.lower().rpartition("@")
     return local + at + ascii_name(domain)
@@ -54,13 +71,16 @@ def _with_ascii_domain(address: str) -> str:
 
 def _recipient_domains(envelope: Envelope, own: Fields) -> tuple[str, ...]:
     """From the record that is nearest to the relay's RCPT, since aliases rewrite the later ones."""
+    # All that the client said of itself stands before the queue id.
+    last = own[-1][1].rpartition(" id ")[2] if own and not own[-1][1].endswith(CUT) else ""
     records = [
-        [from_field(address) for _, value in own[-1:] for address in _FOR.findall(value)[-1:]],
+        [*map(from_field, _FOR.findall(last)[-1:])] if '"' not in last else [],
         envelope.recipients,
         *([from_field(v) for name, v in own if name == field][-1:] for field in _DELIVERY_FIELDS),
     ]
     for addresses in records:
-        if found := [_with_ascii_domain(a.strip("<> .")) for a in addresses if "@" in a]:
+        whole = [a for a in addresses if "@" in a and _is_whole(a)]
+        if found := [_with_ascii_domain(a.strip("<> .")) for a in whole]:
             return tuple(dict.fromkeys(address.rpartition("@")[2] for address in found))
     return ()
 
@@ -93,7 +113,10 @@ def trace(
     trusted: tuple[Network, ...] = (),
     forwarders: tuple[Network, ...] = (),
 ) -> Route:
-    """Follow the Received fields down to the first stranger. Private addresses are trusted."""
+    """Follow the Received fields down to the first stranger. Private addresses are trusted.
+
+    Mail is from inside only if every hop shows it. Otherwise its relay may have no address.
+    """
     passed_over = (*trusted, *forwarders)
 
     def is_stranger(hop: Hop) -> bool:
@@ -102,32 +125,39 @@ def trace(
         return not (passed_over and _within(hop.address, passed_over))
 
     received = [field for field in message.fields if field[0] == "received"]
-    if len(received) > MAX_HOPS:
-        message.exceeded.add("hops")
-        del received[MAX_HOPS:]
-    hops = [(parse_received(value), value) for _, value in received]
+    complete = len(received) <= MAX_HOPS
+    hops = [(parse_received(value), value) for _, value in received[:MAX_HOPS]]
     sender = envelope.sender
     if sender is None and (path := message.first.get("return-path")) is not None:
-        sender = path.partition("<")[2].partition(">")[0] if "<" in path else path
-        sender = from_field(sender)
-    sender = sender and _with_ascii_domain(sender)
+        sender = path.partition("<")[2].rsplit(">", 1)[0] if "<" in path else path
+        sender = None if path.endswith(CUT) else from_field(sender)
+    sender = sender and (_with_ascii_domain(sender) if _is_whole(sender) else None)
 
     helo = (envelope.helo or "").lower()
     client = hop_from(envelope.client_address or "", envelope.client_name, helo)
-    first = next((n for n, (hop, _) in enumerate(hops) if is_stranger(hop)), None)
+    first = None
+    for number, (hop, field) in enumerate(hops):
+        # Below a field whose address was cut off, all may be forged.
+        if is_stranger(hop) if hop.address else field.endswith(CUT):
+            first = number
+            break
     if is_stranger(client) and (
         not envelope.recorded or first is None or hops[first][0].address != client.address
     ):
         # The MTA's own field is not among them.
-        return Route(client, hops, 0, sender, recipient_domains=_recipient_domains(envelope, []))
+        return Route(client, hops, 0, sender, False, _recipient_domains(envelope, []), complete)
     forwarded = bool(forwarders) and any(
         hop.address and _within(hop.address, forwarders)
         for hop in (client, *(hop for hop, _ in hops[:first]))
     )
     if first is None or (hops[first][0].protocol in _LOGGED_IN and not forwarded):
-        return Route(None, [], 0, sender)
+        doubts = (n for n, hop in enumerate(hops[:first]) if _may_hide_a_stranger(*hop))
+        first = next(doubts, MAX_HOPS - 1 if first is None and not complete else None)
+        if first is None:
+            return Route(None, [], 0, sender, complete=complete)
+        hops[first] = hop_from("", "", hops[first][0].helo), hops[first][1]
     relay = client if is_stranger(client) and client.helo else hops[first][0]
     own_fields = message.fields.index(received[first]) + 1
     domains = _recipient_domains(envelope, message.fields[:own_fields])
     relay = replace(relay, by="", protocol="")
-    return Route(relay, hops[first + 1 :], own_fields, sender, forwarded, domains)
+    return Route(relay, hops[first + 1 :], own_fields, sender, forwarded, domains, complete)

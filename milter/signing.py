@@ -67,10 +67,12 @@ def is_local(signing: Signing, client: str | None, received: Iterable[bytes]) ->
         address = canonical_address(address or "")
         return bool(address) and is_allowed(address, signing.networks)
 
-    return declared(client) and all(
-        _NO_CLIENT.match(value) or declared(parse_received(_unfolded(value)).address)
-        for value in received
-    )
+    def from_declared(value: bytes) -> bool:
+        # Only ASCII spaces part words: a HELO may hold those of Unicode.
+        hop = parse_received(b" ".join(value.split()).decode("latin-1"))
+        return bool(hop.by) and declared(hop.address)  # a field that is in doubt has no `by`
+
+    return declared(client) and all(_NO_CLIENT.match(v) or from_declared(v) for v in received)
 
 
 def relayed_signatures(signing: Signing, raw: bytes, envelope: Envelope) -> list[bytes]:
@@ -173,7 +175,3 @@ def _loaded(secret: str) -> "PrivateKey":
     # It was validated when its file was read, which takes far longer than signing.
     key = load_pem_private_key(secret.encode(), None, unsafe_skip_rsa_key_validation=True)
     return cast("PrivateKey", key)
-
-
-def _unfolded(value: bytes) -> str:
-    return " ".join(value.decode(errors="replace").split())

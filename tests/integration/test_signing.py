@@ -149,6 +149,10 @@ def test_a_login_signs_only_for_a_domain_that_it_may_use(tmp_path, login, author
         ("127.0.0.1", [b" from a (a [127.0.0.1]) by b", b" from c (c [192.0.2.1]) by a"], False),
         ("127.0.0.1", [b" from [127.0.0.1] (unknown [192.0.2.1])\n\tby mx"], False),
         ("127.0.0.1", [b" from somewhere by mx"], False),
+        ("127.0.0.1", [b" from [127.0.0.1] (unknown [unknown]) by mx"], False),
+        ("127.0.0.1", [b" from [127.0.0.1]%s (a [192.0.2.1]) by mx" % (b"a" * 9000)], False),
+        ("127.0.0.1", [b" from a (a [127.0.0.1]) by b (c [192.0.2.1]) by mx"], False),
+        ("127.0.0.1", [" from a\u2003[127.0.0.1] (a [192.0.2.1]) by mx".encode()], False),
     ],
 )
 def test_mail_is_local_only_if_every_hop_is_declared(client, received, local):

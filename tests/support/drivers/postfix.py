@@ -3,7 +3,8 @@
     python -m tests.support.drivers.postfix FOLDER
 
 FOLDER/plan.json has the daemon's `config`, the `ports` by route, and optionally an `xclient`
-command by message. Each FOLDER/NAME.eml goes to each port, for ROUTE+NAME@example.test.
+command and a `helo` by message.
+Each FOLDER/NAME.eml goes to each port, for ROUTE+NAME@example.test.
 A port of 0 stands for the sendmail command. Refusals are written to FOLDER/refused.json.
 """
 
@@ -54,7 +55,9 @@ def send(plan, file):
             command = ["sendmail", "-i", "-f", sender, f"{route}+{file.stem}@example.test"]
             subprocess.run(command, input=file.read_bytes(), check=True)
             continue
-        with smtplib.SMTP("127.0.0.1", port, "client.example.org", 60) as client:
+        helo = plan.get("helo", {}).get(file.stem, "client.example.org")
+        with smtplib.SMTP("127.0.0.1", port, helo, 60) as client:
+            client.command_encoding = "utf-8"
             if attributes := plan.get("xclient", {}).get(file.stem):
                 assert client.docmd("XCLIENT", attributes)[0] == 220
             user = f"{route}+{file.stem}"
