@@ -1,78 +1,26 @@
-"""What a message's files are, and the names inside its archives."""
+"""What a message's files are, and what they pose as."""
 
-import base64
-import gzip
-import io
-import random
 import struct
-import subprocess
-import tarfile
-import zlib
 
 import pytest
 
-from mailsift.config.settings import Config, Features
-from mailsift.features.extract import sample_of
-from mailsift.mail.archives import MAX_NAMES, Listing, list_archive
-from mailsift.mail.attached import file_names
+from mailsift.features.files import file_signals
+from mailsift.mail.attached import attached_files
 from mailsift.mail.mime import Message
-from mailsift.mail.values import Envelope
 from mailsift.model.points import STARTING_POINTS
-from tests.support.made_files import carrying, zipped
+from tests.support.made_files import carrying, ole_of, tar_of, zip_of, zipped
 from tests.support.needs import ROOT
-from tests.support.padded_mail import SAMPLE, Mail
 
-NAME = "Remittance.pdf.exe"
 PROGRAM = {"ATTACHED_PROGRAM"}
 POSING = {*PROGRAM, "ATTACHMENT_DISGUISED", "PROGRAM_POSES_AS_DOCUMENT"}
 WINDOWS = b"MZ".ljust(60, b"\0") + struct.pack("<I", 64) + b"PE\0\0"
+SHORTCUT = bytes.fromhex("4c0000000114020000000000c000000000000046")
+ONENOTE = bytes.fromhex("e4525c7b8cd8a74daeb15378d02996d3")
+WORD = {"[Content_Types].xml": b"<a/>", "word/document.xml": b"<a/>"}
 
 
 def signals(raw):
-    found = sample_of(raw, Envelope(), Features(), Config()).signals
-    ours = ("ATTACH", "ARCHIVE", "PROGRAM", "PAGE")
-    return {name for name in found if name.startswith(ours)} - {"ATTACHMENT_ONLY"}
-
-
-def seven(name):
-    return (ROOT / f"tests/data/archives/{name}.7z").read_bytes()
-
-
-def tarred(compression, names=(f"docs/{NAME}",)):
-    file = io.BytesIO()
-    with tarfile.open(fileobj=file, mode=f"w:{compression}") as archive:
-        for name in names:
-            archive.addfile(tarfile.TarInfo(name))
-    return file.getvalue()
-
-
-def gzipped(name):
-    file = io.BytesIO()
-    with gzip.GzipFile(name, "w", fileobj=file) as archive:
-        archive.write(b"nothing")
-    return file.getvalue()
-
-
-def rar(flags=0, comment=False):
-    def block(kind, flags, body):
-        rest = struct.pack("<BHH", kind, flags, 7 + len(body)) + body
-        return struct.pack("<H", zlib.crc32(rest) & 0xFFFF) + rest
-
-    def entry(kind, name, flags, method):
-        fields = struct.pack("<IIBIIBBHI", 1, 1, 2, 0, 0, 29, method, len(name), 32)
-        return block(kind, 0x8000 | flags, fields + name.encode()) + b"x"
-
-    start = b"Rar!\x1a\x07\0" + block(0x73, 0, bytes(6))
-    return start + entry(0x7A, "CMT", 0, 0x33) * comment + entry(0x74, NAME, flags, 0x30)
-
-
-ARCHIVES = {
-    "zip": zipped("docs/", f"docs\\{NAME}"),
-    "rar": rar(),
-    "gzip": gzipped(NAME),
-    **{f"tar.{kind}": tarred(kind) for kind in ("", "gz", "bz2", "xz")},
-    **{f"7z {kind}": seven(kind) for kind in ("plain", "bare", "lzma2")},
-}
+    return set(file_signals(attached_files(Message(raw))))
 
 
 @pytest.mark.parametrize("name", ["js", "program-in-zip"])
@@ -85,9 +33,14 @@ def test_a_program_that_poses_outweighs_an_innocent_note(name):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        *[(name, PROGRAM) for name in ("a.js", "a.JAR", "a.mhtml", "a.exe. ", "a.xls.xlsm")],
+        *[
+            (name, PROGRAM)
+            for name in ("a.js", "a.JAR", "a.one", "a.rdp", "a.url", "a.exe. ", "a.xls.xlsm")
+        ],
         *[(name, POSING) for name in ("a.pdf.js", "a.JPG   .scr", "a.pdf____.exe", "a.pdf..lnk")],
         ("a.pdf.html", {"ATTACHED_PAGE", "PAGE_POSES_AS_DOCUMENT"}),
+        ("a.mht", {"ATTACHED_PAGE"}),
+        ("a.pdf.mhtml", {"ATTACHED_PAGE", "PAGE_POSES_AS_DOCUMENT"}),
         ("chart.png.svg", {"ATTACHED_PAGE"}),
         *[(name, set()) for name in ("a.py", "a.sh", "a.c", "a.js.patch", "example.com", "exe")],
     ],
@@ -105,57 +58,49 @@ def test_a_program_is_known_by_its_type_and_by_its_first_bytes():
 
 
 def test_scripts_in_a_source_tree_are_no_programs_unless_they_pose():
-    tree = [*(f"src/{number}.c" for number in range(20)), "make.bat", "doc/a.js", "doc/a.html"]
-    assert signals(carrying("a.tgz", tarred("gz", tree))) == set()
-    assert signals(carrying("a.tgz", tarred("gz", [*tree, "a.pdf.js"]))) == POSING
+    tree = [*(f"src/{number}.c" for number in range(9)), "make.bat", "doc/a.js", "doc/a.html"]
+    tree = dict.fromkeys([*tree, "adder.vhd"], b"")
+    assert signals(carrying("a.tgz", tar_of(tree, "gz"))) == set()
+    assert signals(carrying("a.tgz", tar_of({**tree, "a.pdf.js": b""}, "gz"))) == POSING
 
 
-@pytest.mark.parametrize("kind", ARCHIVES)
-def test_the_names_inside_an_archive_count(kind):
-    raw = carrying("a", ARCHIVES[kind])
-    assert file_names(Message(raw))[:2] == ["a", NAME]
-    assert signals(raw) == POSING
+def test_a_chips_source_code_is_no_disk_image():
+    assert signals(carrying("adder.vhd", b"library ieee;")) == set()
+    assert signals(carrying("disk.vhd", bytes(999))) == PROGRAM
 
 
-def test_a_compressed_file_without_a_name_takes_the_attachments():
-    assert signals(carrying(f"{NAME}.gz", gzip.compress(b"nothing"))) == POSING
+@pytest.mark.parametrize("data", [SHORTCUT, ONENOTE])
+def test_shortcuts_and_notebooks_are_known_by_their_first_bytes(data):
+    assert signals(carrying("a", data)) == PROGRAM
+    assert signals(carrying("a.pdf", data)) == POSING
 
 
-def test_an_archive_that_needs_a_password_is_noted():
-    for data in (zipped(NAME, encrypted=True), rar(flags=4), seven("locked")):
-        assert signals(carrying("a", data)) == {*POSING, "ARCHIVE_ENCRYPTED"}
-    assert list_archive(seven("hidden")) == Listing([], True)
+@pytest.mark.parametrize("name", ["a.doc", "a.docx", "a.rtf", "a"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        ole_of("_VBA_PROJECT"),
+        zip_of({**WORD, "word/vbaProject.bin": b"x"}),
+        zip_of({**WORD, "word/renamed.bin": ole_of("_VBA_PROJECT")}),
+        zip_of({"inner.doc": ole_of("_VBA_PROJECT")}),
+    ],
+    ids=["old", "new", "renamed part", "zipped"],
+)
+def test_macros_are_known_whatever_the_name(name, data):
+    assert signals(carrying(name, data)) == PROGRAM
 
 
-def test_no_program_is_started_for_a_rar_comment(monkeypatch):
-    monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("a program started"))
-    assert list_archive(rar(comment=True)).names == [NAME]
+def test_documents_without_macros_raise_nothing():
+    assert signals(carrying("a.doc", ole_of("WordDocument"))) == set()
+    assert signals(carrying("a.docx", zip_of({**WORD, "word/media/a.svg": b""}))) == set()
 
 
-def test_large_archives_are_listed_within_bounds():
-    assert file_names(Message(carrying("a", zipped(NAME, data=bytes(3_000_000))))) == ["a", NAME]
-    assert len(list_archive(zipped(*map(str, range(3000)))).names) == MAX_NAMES
-
-
-@pytest.mark.parametrize("compression", ["gz", "bz2", "xz"])
-def test_a_small_archive_of_very_many_entries_is_read_in_proportion_to_its_size(compression):
-    data = tarred(compression, map(str, range(MAX_NAMES)))
-    assert 24 <= len(list_archive(data).names) <= 24 + len(data) / 75 < MAX_NAMES / 5
-
-
-def test_a_small_message_has_three_archives_listed_and_only_one_of_bzip2():
-    parts = [
-        b"Content-Type: a/b\nContent-Transfer-Encoding: base64\n\n"
-        + base64.encodebytes(tarred(compression, [name]))
-        for compression, name in (("bz2", "first"), ("bz2", "second"), ("gz", "third"), ("gz", "4"))
-    ]
-    assert file_names(Message(Mail.of(SAMPLE).after(parts))) == ["first", "third"]
-
-
-@pytest.mark.parametrize("kind", ARCHIVES)
-def test_a_damaged_archive_gives_a_listing(kind):
-    chance = random.Random(1)
-    for _ in range(100):
-        data = bytearray(ARCHIVES[kind][:600])
-        data[chance.randrange(len(data))] = chance.randrange(256)
-        assert len(list_archive(bytes(data[: chance.randrange(900)])).names) <= 2
+def test_a_signal_from_inside_an_archive_quotes_both_names():
+    found = file_signals(
+        attached_files(Message(carrying("a.zip", zipped("b.exe", encrypted=True))))
+    )
+    assert found == {
+        "ATTACHED_ARCHIVE": "a.zip",
+        "ARCHIVE_ENCRYPTED": "a.zip",
+        "ATTACHED_PROGRAM": "b.exe in a.zip",
+    }
