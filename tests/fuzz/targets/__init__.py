@@ -3,7 +3,16 @@
 They need no atheris, so the tests run them too.
 """
 
-from . import files, lookups, messages, protocols, rspamd, signatures
+from . import archives, files, lookups, messages, protocols, rspamd, signatures
 from .target import TARGETS
 
-__all__ = ["TARGETS", "files", "lookups", "messages", "protocols", "rspamd", "signatures"]
+__all__ = [
+    "TARGETS",
+    "archives",
+    "files",
+    "lookups",
+    "messages",
+    "protocols",
+    "rspamd",
+    "signatures",
+]
