@@ -9,7 +9,7 @@ from ..features.headers import split_address
 from ..features.isolation import attempt
 from ..features.links import every_link
 from ..lookups.auth.dmarc import author_address
-from ..mail.attached import file_names
+from ..mail.attached import attached_files, file_names
 from ..mail.authresults import authserv_id
 from ..mail.content import Content
 from ..mail.decoding import decode_header
@@ -58,7 +58,8 @@ class Case:
         if place == "link":
             return every_link(*every_view(message), *self.documents)
         if place == "attachment":
-            names = {part.filename for part in message.parts}.union(file_names(message))
+            inside = file_names(message.once("files", lambda: attached_files(message)))
+            names = {part.filename for part in message.parts}.union(inside)
             # Windows drops the dots and spaces at the end of a name.
             return [name for name in names | {name.rstrip(". ") for name in names} if name]
         if place.startswith("header:"):
