@@ -1,6 +1,5 @@
 """The page Check: what `mailsift check` says of a pasted message, or of those in a file."""
 
-import codecs
 import re
 import tempfile
 from email import message_from_string
@@ -29,8 +28,7 @@ def check(pipeline: Pipeline, file: bytes, pasted: str, user: str) -> Values:
     user = user.strip().removeprefix("<").removesuffix(">")
     if len(user) > LONGEST_USER or re.search(r"[\s,;\0]", user):
         raise HTTPException(400, "The recipient must be one address.")
-    # A blank line that was pasted in front would turn the header into the body.
-    raw = (file or _as_sent(pasted)).removeprefix(codecs.BOM_UTF8).lstrip()
+    raw = file or _as_sent(pasted).lstrip()
     messages = _messages_in(raw) if raw else []
     envelope = Envelope(recipients=(user,) if user else ())
     examined = [pipeline.examine(each, envelope, True) for each in messages[:MOST_MESSAGES]]

@@ -22,7 +22,7 @@ _LENGTH = re.compile(rb"(?i)content-length:[ \t]*(\d{1,12})\s*$")
 _LONGEST_LINE = 64 * 1024  # read at once
 _FIELD = re.compile(rb"[!-9;-~]+[ \t]*:")
 _QUOTED = re.compile(rb"^>(>*From )", re.MULTILINE)
-_ENVELOPE = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*From (?![ \t]*:)[^\n]*\n")
+_ENVELOPE = re.compile(rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)[^\n]*\n")
 
 
 class Span(NamedTuple):

@@ -1,9 +1,9 @@
 """The messages in a SOURCE: a file, a folder, a Maildir, an mbox, or `-`. Each may be packed.
 
 Listing a source yields where each message lies, not its bytes, so any amount of mail can be
-put in order and then read one message at a time. Packed files and pipes cannot be read out of
-order; they are copied to one nameless temporary file. No link below a named folder is followed:
-what it leads to is either found where it really lies, or is not ours to read.
+put in order and then read one message at a time. Pipes, packed files and those in UTF-16 cannot be
+read out of order; they are copied to one nameless temporary file. No link below a named folder is
+followed: what it leads to is either found where it really lies, or is not ours to read.
 """
 
 import functools
@@ -19,8 +19,8 @@ from typing import IO
 
 from ..errors import MailsiftError
 from . import mbox
-from .packed import LARGEST_MESSAGE, LARGEST_RATIO, TOO_LARGE, unpack
-from .stored import Stored, header_of, open_file
+from .packed import LARGEST_MESSAGE, LARGEST_RATIO, TOO_LARGE
+from .stored import Stored, converted, header_of, open_file
 from .unreadable import LINK, NotMailError, Skipped, cause_of, require_mail
 
 # What mail programs and file managers keep beside the mail.
@@ -159,7 +159,7 @@ class Sources(ExitStack):
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             try:
-                if pieces := unpack(file, LARGEST_MESSAGE + LARGEST_RATIO * size):
+                if pieces := converted(file, LARGEST_MESSAGE + LARGEST_RATIO * size):
                     return self._spooled(name, pieces, found, LARGEST_MESSAGE)
                 if piped:
                     return self._spooled(name, iter(lambda: file.read(1 << 16), b""), found, size)
@@ -191,8 +191,7 @@ def _split(name: str, place: str | IO[bytes], file: IO[bytes], found: bool) -> l
     head = file.read(32 * 1024)
     length = mbox.envelope_length(head)
     if not length:
-        found = found and bool(head)  # an empty file is an empty message
-        require_mail(header_of(head), found)
+        require_mail(header_of(head))
         return [Stored(name, place, start, file.seek(0, os.SEEK_END), found=found)]
     file.seek(start + length)
     spans = list(mbox.spans(file, head[:length]))

@@ -1,17 +1,23 @@
 """Where one message lies, and how to read it from there."""
 
+import codecs
 import os
 import re
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from email.utils import mktime_tz, parsedate_tz
+from functools import partial
+from itertools import chain
 from typing import IO, NamedTuple
 
 from . import mbox
-from .packed import unpack
+from .packed import LARGEST_MESSAGE, unpack
 from .unreadable import require_mail
 
 _HEAD = 32 * 1024  # enough for the fields that delivery puts on top
-_BEFORE_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*")
+# What an editor or a paste leaves on top. On the wire, a blank line there would end the header.
+_BEFORE_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class Stored(NamedTuple):
@@ -20,7 +26,7 @@ class Stored(NamedTuple):
     name: str
     place: str | IO[bytes]  # a path, or the temporary file
     start: int = 0
-    end: int | None = None  # None for a whole file, which may be packed
+    end: int | None = None  # None for a whole file, which may be packed or in UTF-16
     separator: bytes = b""  # its "From " line
     quoted: bool = False  # one of several in an mbox
     in_maildir: bool = False
@@ -30,7 +36,8 @@ class Stored(NamedTuple):
         """The message, or None if a mail client has moved it out of a Maildir meanwhile."""
         if (raw := self._bytes(whole=True)) is None:
             return None
-        require_mail(header_of(raw), self.found)
+        raw = _BEFORE_HEADER.sub(b"", raw, count=1)
+        require_mail(header_of(raw))
         return mbox.restore(raw) if self.quoted else raw
 
     def header(self) -> bytes:
@@ -64,7 +71,7 @@ class Stored(NamedTuple):
                     file.seek(self.start)
                     size = self.end - self.start
                     return file.read(size if whole else min(size, _HEAD))
-                if pieces := unpack(file):
+                if pieces := converted(file):
                     raw = b"".join(pieces) if whole else next(pieces, b"")
                 else:
                     raw = file.read(-1 if whole else _HEAD)
@@ -84,6 +91,19 @@ def open_file(path: str, found: bool) -> IO[bytes]:
     # Its owner may have put a link or a pipe in the place of a file since we found it.
     extra = os.O_NOFOLLOW | os.O_NONBLOCK if found else 0
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | extra))
+
+
+def converted(file: IO[bytes], limit: int = LARGEST_MESSAGE) -> Iterator[bytes] | None:
+    """The content of a saved file, unpacked and not in UTF-16. None if it is so already."""
+    packed = unpack(file, limit)
+    pieces = packed or iter(partial(file.read, _HEAD), b"")
+    head = next(pieces, b"") if packed else file.read(2)
+    if head.startswith(_UTF16):  # as Notepad and PowerShell write
+        return map(str.encode, codecs.iterdecode(chain([head], pieces), "utf-16", "replace"))
+    if packed:
+        return chain([head], packed)
+    file.seek(0)
+    return None
 
 
 def header_of(raw: bytes) -> bytes:

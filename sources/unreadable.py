@@ -20,7 +20,7 @@ _FORMATS = [
         rb"!BDN|\xd0\xcf\x11\xe0": "in a format of Outlook or Office; export mail as .eml or mbox",
     }.items()
 ]
-_NO_HEADER = f"no mail header; if Dovecot wrote it, {_DOVEADM}"
+_NO_HEADER = f"no mail header; save the message with its header, or if Dovecot wrote it, {_DOVEADM}"
 MAIL_FIELD = re.compile(
     rb"(?im)^(?:from|to|subject|date|received|return-path|delivered-to|message-id|mime-version"
     rb"|content-type|x-[\w-]+)[ \t]*:"
@@ -37,13 +37,12 @@ def cause_of(error: NotMailError | OSError) -> str:
     return f"unreadable ({error.strerror})" if isinstance(error, OSError) else str(error)
 
 
-def require_mail(header: bytes, found: bool) -> None:
-    """A file that was `found` in a folder must have a header. One that was named need not."""
+def require_mail(header: bytes) -> None:
     for pattern, cause in _FORMATS:
         if pattern.match(header):
             raise NotMailError(cause)
-    if found and not MAIL_FIELD.search(header):
-        raise NotMailError(_NO_HEADER if header else "an empty file; delete it")
+    if not MAIL_FIELD.search(header):
+        raise NotMailError(_NO_HEADER if header else "empty or blank, so it holds no message")
 
 
 class Skipped:

@@ -78,7 +78,7 @@ def test_training_from_scratch_on_one_class_leaves_the_model_alone(tmp_path, mod
     ],
 )
 def test_a_slip_gets_one_line_and_exit_2(tmp_path, arguments, complaint):
-    assert complaint in refusal(mailsift(*arguments.split(), cwd=tmp_path))
+    assert complaint in refusal(mailsift(*arguments.split(), cwd=tmp_path, stdin=letter(False, 1)))
 
 
 def test_check_exits_1_only_for_spam_and_its_reasons_add_up(model):
@@ -93,11 +93,28 @@ def test_check_exits_1_only_for_spam_and_its_reasons_add_up(model):
     assert sum(r["points"] for r in spam["reasons"]) == pytest.approx(spam["score"], abs=0.01)
 
 
-def test_the_starter_scores_an_empty_message_and_a_hostile_name_stays_text(tmp_path):
-    (tmp_path / "a\x1b[2J\nb").touch()
+def test_the_starter_scores_a_bare_message_and_a_hostile_name_stays_text(tmp_path):
+    (tmp_path / "a\x1b[2J\nb").write_bytes(b"Subject:")
     result = mailsift("check", "--explain", tmp_path)
     assert result.returncode in (0, 1)
     assert b"a\\x1b[2J\\nb\n" in result.stdout
+
+
+def test_a_saved_message_scores_as_a_clean_one_and_an_empty_one_is_an_error(model):
+    def check(raw):
+        return mailsift("check", "--explain", "--model", model, "-", stdin=raw)
+
+    raw = letter(True, 99)
+    clean = check(raw)
+    assert clean.returncode == 1
+    for saved in (b"\n" + raw, raw.decode().replace("\n", "\r\n").encode("utf-16")):
+        assert check(saved).stdout == clean.stdout
+    assert "empty or blank" in refusal(check(b""))
+
+
+def test_filter_leaves_a_leading_blank_line_to_end_the_header(model):
+    raw = b"\n" + letter(True, 99)
+    assert mailsift("filter", "--model", model, stdin=raw).stdout.endswith(b"\n" + raw)
 
 
 def test_filter_tags_below_the_mbox_line_and_changes_nothing_else(model):

@@ -1,3 +1,4 @@
+import codecs
 import gzip
 import mailbox
 import tracemalloc
@@ -51,8 +52,51 @@ def test_an_unquoted_from_line_in_a_body_does_not_split_it(tmp_path):
     assert read(put(tmp_path / "one", SEPARATOR + raw)) == [raw]
 
 
-def test_an_empty_file_is_a_message(tmp_path):
-    assert read(put(tmp_path / "empty", b"")) == [b""]
+TEXT = "Subject: café\r\n\r\nGrüße\r\n"
+SAVED = {
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "blank lines": lambda text: f"\r\n \t\n\n{text}".encode(),
+    "bom and blank line": lambda text: f"\n{text}".encode("utf-8-sig"),
+    "utf-16": lambda text: codecs.BOM_UTF16_LE + f"\r\n{text}".encode("utf-16-le"),
+    "utf-16, big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-16, packed": lambda text: gzip.compress(text.encode("utf-16")),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_message_is_the_same_however_it_was_saved(tmp_path, form):
+    save, clean = SAVED[form], TEXT.encode()
+    file = put(tmp_path / "folder/1.eml", save(TEXT))
+    put(tmp_path / "Maildir/cur/1", save(TEXT))
+    for source in (file, file.parent, tmp_path / "Maildir"):
+        assert read(source) == [clean]
+    index = put(tmp_path / "index", b"spam folder/1.eml\n")
+    assert [example.raw for example in examples(indexes=(index,))] == [clean]
+    box = save(f"{SEPARATOR.decode()}{TEXT}\r\n" * 2000)
+    assert read(put(tmp_path / "mbox", box)) == [clean] * 2000
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty or blank"),
+        (b" \r\n\t\n", "empty or blank"),
+        (codecs.BOM_UTF8, "empty or blank"),
+        ("\r\n".encode("utf-16"), "empty or blank"),
+        (gzip.compress(b"", mtime=0), "empty or blank"),
+        (b"Dear Ann,\n\nSubject: none\n", "no mail header"),
+        (TEXT.encode("utf-16-le"), "no mail header"),
+    ],
+)
+def test_what_is_no_message_is_refused_alone_and_skipped_among_others(tmp_path, content, cause):
+    with pytest.raises(MailsiftError, match=f"bad: {cause}"):
+        read(put(tmp_path / "mail/bad", content))
+    put(tmp_path / "mail/good", TEXT.encode())
+    index = put(tmp_path / "index", b"ham mail/bad\nham mail/good\n")
+    for where in ({"ham": (str(tmp_path / "mail"),)}, {"indexes": (index,)}):
+        said = []
+        assert [example.raw for example in examples(**where, show=said.extend)] == [TEXT.encode()]
+        assert len(said) == 1 and f"bad: {cause}" in said[0]
 
 
 def test_a_cut_gzip_file_is_named(tmp_path):
