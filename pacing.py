@@ -1,41 +1,45 @@
 """Keeps one message from holding up others on an event loop that they share.
 
-The smallest mail is worked on at once. Other mail takes turns, the smaller first, and the loop
-serves its clients between two turns. Mail of middling size has its turn in line, since that is
-cheapest, until long steps take much of the loop's time; then it goes to a thread, as large mail
-always does. The threads are few, because each one competes with the loop for the interpreter.
+A scan is a few steps, each bounded by the limits of scanning. As a rule they run on the loop at
+once. After a long step the loop serves its clients for a while, and scans take turns. Heavy work
+has one lane beside the loop: the steps of a large message, and the opening of documents.
 
-A call whose caller is cancelled is dropped if it has not begun, and otherwise runs to its end.
+Wherever scans wait, the one that has done least work goes first. One that is still waiting at its
+deadline raises `Overloaded`. So load can delay a verdict, but never change one.
 """
 
 import asyncio
-import math
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from heapq import heappop, heappush
 from itertools import count
 from time import monotonic, thread_time
-from typing import Any, ParamSpec, TypeVar
+from typing import NoReturn, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-SMALL_BYTES = 4 * 1024
 LARGE_BYTES = 256 * 1024
-HEAD_START = 0.5  # seconds by which a message goes before one of twice its size
-LONG_STEP = 0.005  # seconds of CPU, which ordinary mail seldom takes
-LOOP_SHARE = 0.25  # of the loop's time, that long steps may have
-LONGEST_BURST = 0.02  # seconds of long steps in a row
-LONGEST_REST = 2.0  # seconds for which the loop is then spared
-# uvloop accepts one connection in a round. Without spare rounds after a turn of a millisecond or
-# more, small mail would wait behind a flood in the kernel's queue, where size counts for nothing.
-SPARE_ROUNDS, BRIEF_TURN = 8, 0.001
+LONG_TURN, LONGEST_TURN = 0.002, 0.005  # seconds of CPU: the loop then rests; the scan then waits
+REST = 0.25  # of a long turn. Clients need it to connect and to send.
+DELAY = 100  # a second of work puts a scan so many seconds back in a queue, so none starves
+# Until a message has been read, its size stands in for its work. Small ones are all alike.
+_SECONDS_A_BYTE, _SMALL_BYTES = 2e-7, 8 * 1024
 # The loop waits this long for the interpreter after each system call. Python's own 5 ms add up.
-SWITCH_SECONDS = 0.0001
+_SWITCH_SECONDS = 0.0001
 
 _chores = ThreadPoolExecutor(1, "chores")  # a thread starts only when it is used
+
+
+class Overloaded(Exception):
+    """Other mail has kept this scan waiting past its deadline."""
+
+
+class Stuck(BaseException):
+    """One step has computed for the whole time. No handler of mere faults may swallow that."""
 
 
 async def aside(slow: bool, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -45,96 +49,111 @@ async def aside(slow: bool, function: Callable[P, T], *args: P.args, **kwargs: P
     return function(*args, **kwargs)
 
 
-class Pace:
-    """Runs the steps of scans in line, which suits a process that has one message at a time."""
+class _Queue:
+    def __init__(self) -> None:
+        self.busy = False
+        self._waiting: list[tuple[float, int, asyncio.Future[bool]]] = []
+        self._numbers = count()
 
-    async def step(
-        self, size: int, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """Call it, for a message of `size` bytes."""
+    def join(self, due: float, deadline: float) -> asyncio.Future[bool]:
+        """The result says whether its turn has come in time."""
+        loop = asyncio.get_running_loop()
+        called: asyncio.Future[bool] = loop.create_future()
+        heappush(self._waiting, (due, next(self._numbers), called))
+
+        def expire() -> None:
+            if not called.done():
+                called.set_result(False)
+
+        timer = loop.call_later(deadline - monotonic(), expire)
+        called.add_done_callback(lambda _: timer.cancel())
+        return called
+
+    def call_next(self) -> None:
+        while self._waiting and self._waiting[0][-1].done():
+            heappop(self._waiting)
+        self.busy = bool(self._waiting)
+        if self.busy:
+            heappop(self._waiting)[-1].set_result(True)
+
+
+class Pace:
+    """Runs the scans of a process. It owns SIGVTALRM, so only the main thread can make one."""
+
+    def __init__(self) -> None:
+        self.turns, self.lane = _Queue(), _Queue()
+        self.thread = ThreadPoolExecutor(1, "lane")
+        self.last: Work | None = None  # that ran on the loop
+        self.turn = 0.0  # seconds for which it has had the loop
+        signal.signal(signal.SIGVTALRM, _interrupt)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+
+    def end_turn(self) -> None:
+        loop, turn = asyncio.get_running_loop(), self.turn
+        self.last, self.turn = None, 0.0
+        if turn > LONG_TURN:
+            loop.call_later(max(REST * turn, 0.001), self.end_turn)
+        else:
+            self.turns.call_next()
+            if self.turns.busy:
+                loop.call_soon(self.end_turn)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise Stuck
+
+
+class Work:
+    """One scan whose steps run at once, without ever giving way."""
+
+    async def step(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         return function(*args, **kwargs)
 
 
-IN_LINE = Pace()
+class PacedWork(Work):
+    """One scan among others, of a message of `size` bytes, which may wait for so many seconds."""
 
+    def __init__(self, pace: Pace, size: int, seconds: float) -> None:
+        self._pace, self._size, self._seconds = pace, size, seconds
+        self._arrived, self._done = monotonic(), 0.0
 
-class _Lane:
-    """Gives one task a turn at a time. Small work goes first, but starves none.
-
-    It is no lock: the loop ends each turn, so a task that is interrupted cannot keep it.
-    """
-
-    def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, name)
-        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []
-        self._numbers = count()
-        self._taken = False
-        self._began = 0.0
-        self._holder: asyncio.Task[Any] | None = None
-        self._running: asyncio.Future[Any] | None = None
-
-    async def turn(self, size: int) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        if not self._taken:
-            loop.call_soon(self._end_turn)
-            self._taken, self._began = True, monotonic()
-        elif task is not self._holder:
-            due, called = monotonic() + HEAD_START * math.log2(size), loop.create_future()
-            heappush(self._waiting, (due, next(self._numbers), called))
-            await called
-        self._holder = task
-
-    def in_thread(self, call: Callable[[], T]) -> asyncio.Future[T]:
-        """The turn lasts until the call has ended."""
-        self._running = running = asyncio.wrap_future(self._thread.submit(call))
-        return running
-
-    def _end_turn(self, _: object = None) -> None:
-        if self._running and not self._running.done():
-            self._running.add_done_callback(self._end_turn)
-            return
-        self._holder = self._running = None
-        self._begin_next(SPARE_ROUNDS if monotonic() - self._began > BRIEF_TURN else 0)
-
-    def _begin_next(self, rounds: int) -> None:
-        if rounds:
-            asyncio.get_running_loop().call_soon(self._begin_next, rounds - 1)
-            return
-        self._taken, self._began = bool(self._waiting), monotonic()
-        if self._taken:
-            called = heappop(self._waiting)[-1]
-            if not called.done():
-                called.set_result(None)
-            called.get_loop().call_soon(self._end_turn)
-
-
-class SharedPace(Pace):
-    """Runs them where they hold up no smaller mail. One to a process."""
-
-    def __init__(self) -> None:
-        self._rested_at = 0.0  # when the long steps so far will have been no more than their share
-        self._middling, self._large = _Lane("middling"), _Lane("large")
-        sys.setswitchinterval(SWITCH_SECONDS)
-
-    async def step(
-        self, size: int, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        if size <= SMALL_BYTES:
-            return function(*args, **kwargs)
-        call = partial(function, *args, **kwargs)
-        if size > LARGE_BYTES:
-            await self._large.turn(size)
-            return await self._large.in_thread(call)
-        await self._middling.turn(size)
-        if self._rested_at - monotonic() > LONGEST_BURST / LOOP_SHARE:
-            return await self._middling.in_thread(partial(self._counted, call))
-        return self._counted(call)
-
-    def _counted(self, call: Callable[[], T]) -> T:
+    async def step(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        pace = self._pace
+        if self._size > LARGE_BYTES:
+            loop, call = asyncio.get_running_loop(), partial(function, *args, **kwargs)
+            return await self.in_lane(partial(loop.run_in_executor, pace.thread, call))
+        if pace.last is not self or pace.turn > LONGEST_TURN:
+            if pace.turns.busy and not await self._join(pace.turns):
+                raise Overloaded
+            pace.last, pace.turn = self, 0.0
         began = thread_time()
-        result = call()
-        if (spent := thread_time() - began) > LONG_STEP:
-            now = monotonic()
-            owed = max(self._rested_at - now, 0) + spent / LOOP_SHARE
-            self._rested_at = now + min(owed, LONGEST_REST)
-        return result
+        signal.setitimer(signal.ITIMER_VIRTUAL, self._seconds)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            self._done += (spent := thread_time() - began)
+            pace.turn += spent
+            if pace.turn > LONG_TURN and not pace.turns.busy:
+                pace.turns.busy = True
+                asyncio.get_running_loop().call_soon(pace.end_turn)
+
+    async def in_lane(self, heavy: Callable[[], Awaitable[T]]) -> T:
+        lane = self._pace.lane
+        called = self._join(lane)
+        if not lane.busy:
+            lane.call_next()
+        try:
+            if not await called:
+                raise Overloaded
+            began = monotonic()
+            result = await heavy()
+            self._done += monotonic() - began
+            return result
+        finally:
+            if called.done() and not called.cancelled() and called.result():
+                lane.call_next()
+
+    def _join(self, queue: _Queue) -> asyncio.Future[bool]:
+        work = self._done or max(self._size, _SMALL_BYTES) * _SECONDS_A_BYTE
+        return queue.join(self._arrived + DELAY * work, self._arrived + self._seconds)

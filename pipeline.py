@@ -1,30 +1,28 @@
 """A message and its envelope in, a verdict out. Every entrance goes through here.
 
-`scan` is for mail that is arriving, and asks DNS. `judge` is for stored mail, and takes its
+There is one sequence: read, ask DNS, score the main view, open documents, score the other views,
+decide. `scan` runs it among other mail. `judge` runs it at once, for stored mail, and takes its
 evidence from what our own servers wrote at the time.
 """
 
-import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from .config.settings import Config
-from .documents.choice import Chosen, worth_opening
+from .documents.choice import Choice, worth_opening
 from .documents.opening import Document, open_apart, open_documents
-from .documents.views import code_reasons, views_of
-from .features.extract import Reading, read, sample_from, stored_evidence
+from .documents.views import document_reasons, views_of
+from .features.extract import shared_sample, view_sample
 from .features.groups import Sample, Slots, vectorise
-from .features.isolation import attempt
-from .features.links import domains_in, link_domains
 from .features.signals import signals_in
-from .mail.abridging import abridged
 from .mail.evidence import Evidence
-from .mail.stored_evidence import verified_in_front
-from .mail.values import Envelope, Heading, Reason, Verdict, total_points
+from .mail.isolation import attempt
+from .mail.links import link_domains
+from .mail.reading import Reading, read
+from .mail.values import OVERLOADED, Envelope, Heading, Reason, Verdict, total_points
 from .model.explain import explain as reasons_for
 from .model.file import load_or_starter
 from .model.points import SURELY_GOOD, SURELY_SPAM
@@ -32,7 +30,7 @@ from .model.scale import probability_of
 from .model.scorer import Model
 from .model.second_look import second_look
 from .model.threshold import choose_threshold
-from .pacing import IN_LINE, Pace
+from .pacing import Overloaded, Pace, PacedWork, Stuck, Work
 from .policy.case import Case
 from .policy.decision import Learned, Policy, Scored
 from .policy.recipients import Thresholds
@@ -57,23 +55,12 @@ class Examined(NamedTuple):
 
 
 class _FirstLook(NamedTuple):
-    """What the model makes of a message before anything attached is opened."""
+    """What the model makes of the main view."""
 
+    shared: Sample | None
     sample: Sample
     vector: Slots
     reasons: list[Reason]
-    to_open: list[Chosen]
-    in_doubt: bool  # if not, documents are opened only for the rules on links
-
-
-@dataclass(slots=True)
-class Progress:
-    """Where the steps of one scan are run, and how far it has come."""
-
-    pace: Pace = IN_LINE
-    heading: Heading | None = None
-    evidence: Evidence | None = None
-    first: _FirstLook | None = None
 
 
 def open_model(config: Config) -> Model:
@@ -110,8 +97,8 @@ class Pipeline:
         self.threshold = threshold
         self._on_timing, self._on_scored = on_timing, on_scored
         self._own_id = config.authentication.own_id
-        self._believed_ids = config.authentication.believed_ids
-        self._headings = headings
+        self._headings = headings and bool(config.learning.journal_days)
+        self._asks_of_links = bool(config.dns.domain_blocklists or config.dns.blocklists)
         # What was taught stays in force across a reload, until it has been worked out anew.
         same_features = before and before.model.features == model.features
         self.learned: Learned = before.learned if before else Learned()
@@ -173,157 +160,108 @@ class Pipeline:
     ) -> Examined | None:
         """As `judge`, for those who study the message too. None if it could not be scored."""
         try:
-            reading = read(raw, envelope, self.config)
-            evidence = evidence or stored_evidence(reading, self.config)
-            first = self._first_look(reading, evidence, explain, vector)
-            documents = attempt(open_documents, first.to_open) or []
-            return self._heard(self._decide(reading, envelope, evidence, first, documents, explain))
+            # Without DNS or other mail to wait for, the sequence runs through in one go.
+            self._examine(Work(), raw, envelope, evidence, False, explain, vector).send(None)
+        except StopIteration as end:
+            examined: Examined = end.value
+            return examined
         except Exception:
             log.exception("scoring failed")
-            return None
+        return None
 
     async def scan(
-        self, raw: bytes, envelope: Envelope, progress: Progress | None = None
+        self,
+        raw: bytes,
+        envelope: Envelope,
+        pace: Pace | None = None,
+        arriving: bool = True,
+        evidence: Evidence | None = None,
     ) -> Verdict:
-        """Never raises. What it finds on the way goes into `progress`, for `cut_short`."""
-        progress = progress or Progress()
-        step, size = progress.pace.step, len(raw)
+        """Never raises. DNS is asked only about mail that is `arriving`.
+
+        With a `pace`, it takes turns with other scans, within `limits.scan_time`.
+        """
+        work = PacedWork(pace, len(raw), self.config.limits.scan_time) if pace else Work()
         try:
-            began = time.perf_counter()
-            reading = await step(size, read, raw, envelope, self.config)
-            was_read = time.perf_counter()
-            progress.heading = heading = self._heading(reading)
-            progress.evidence = evidence = await self.look_up(reading, progress.pace)
-            checked = time.perf_counter()
-            progress.first = first = await step(size, self._first_look, reading, evidence, False)
-            documents = []
-            if first.to_open:
-                documents = await open_apart(first.to_open)
-            if documents and first.in_doubt:
-                found = await self._ask_lists(reading, evidence, documents, began)
-                if found:
-                    evidence = found
-                    first = await step(size, self._first_look, reading, found, False)
-                    first = first._replace(in_doubt=True)
-            examined = await step(
-                size, self._decide, reading, envelope, evidence, first, documents, False, heading
-            )
-            if self._on_timing:
-                scored = time.perf_counter()
-                self._on_timing((was_read - began, checked - was_read, scored - checked))
-            return self._heard(examined).verdict
+            return (await self._examine(work, raw, envelope, evidence, arriving)).verdict
+        except Overloaded:
+            return self.failed(OVERLOADED)
+        except Stuck:
+            return self.failed("timeout")
         except Exception:
             log.exception("scoring failed; the message goes on unscanned")
             return self.failed("error")
 
-    def cut_short(self, raw: bytes, envelope: Envelope, progress: Progress) -> Verdict:
-        """The verdict after a `scan` ran out of time. It is quick, asks no DNS, and may raise.
-
-        The worse counts of what that scan had scored, and of the two ends of the message.
-        """
-        message, _, route = reading = read(abridged(raw), envelope, self.config)
-        message.exceeded.add("time")
-        evidence = progress.evidence or verified_in_front(message, route, self._believed_ids)
-        looks = filter(None, (progress.first, self._first_look(reading, evidence, False)))
-        first = max(looks, key=lambda look: (look.sample.test_spam, total_points(look.reasons)))
-        heading = progress.heading or self._heading(reading)
-        return self._decide(reading, envelope, evidence, first, [], False, heading).verdict
-
-    async def look_up(self, reading: Reading, pace: Pace = IN_LINE) -> Evidence | None:
-        """What a trusted verifier and today's DNS say of a message that is arriving."""
-        message, _, route = reading
-        evidence = verified_in_front(message, route, self._believed_ids)
+    async def look_up(self, reading: Reading, work: Work) -> Reading:
+        """With what today's DNS says of it. What its evidence holds is not asked again."""
         if not (checker := self.checker):
-            return evidence
-        links = None
-        if self.config.dns.domain_blocklists or self.config.dns.blocklists:
-            links = await pace.step(len(message.raw), lambda: attempt(link_domains, message))
-        return await checker.check(message, route, links or [], evidence)
+            return reading
+        domains = []
+        if self._asks_of_links:
+            domains = await work.step(lambda: attempt(link_domains, reading.views) or [])
+        return reading.given(await checker.check(reading, domains))
 
-    async def rescan(
-        self, raw: bytes, envelope: Envelope, evidence: Evidence | None, pace: Pace = IN_LINE
-    ) -> Verdict:
-        """As `scan`, with the evidence that an earlier one found. It asks no DNS, and may raise."""
-        size, documents = len(raw), []
-        reading = await pace.step(size, read, raw, envelope, self.config)
-        first = await pace.step(size, self._first_look, reading, evidence, False)
-        if first.to_open:
-            documents = await open_apart(first.to_open)
-        decided = pace.step(
-            size, self._decide, reading, envelope, evidence, first, documents, False
-        )
-        return self._heard(await decided).verdict
-
-    def _heading(self, reading: Reading) -> Heading | None:
-        if not (self._headings and self.config.learning.journal_days):
-            return None
-        message = reading.message
-        author, subject = message.header("from")[:200], reading.content.subject[:200]
-        message_id = message.header("message-id").strip()[:200]
-        return Heading(message_key(message), author, subject, message_id)
-
-    def _heard(self, examined: Examined) -> Examined:
-        """Apart from `_decide`, which may run in a thread."""
+    async def _examine(
+        self,
+        work: Work,
+        raw: bytes,
+        envelope: Envelope,
+        evidence: Evidence | None,
+        arriving: bool,
+        explain: bool = False,
+        vector: Slots | None = None,
+    ) -> Examined:
+        began = time.perf_counter()
+        reading = await work.step(read, raw, envelope, self.config, evidence, arriving)
+        was_read = time.perf_counter()
+        if arriving:
+            reading = await self.look_up(reading, work)
+        checked = time.perf_counter()
+        first = await work.step(self._first_look, reading, explain, vector)
+        if reading.files and (chosen := await work.step(self._worth_opening, reading, first)):
+            documents = await _opened(chosen, work)
+            views, known = await work.step(views_of, documents, reading), reading.evidence
+            reading = reading._replace(views=(*reading.views, *views))
+            if views and arriving and self._asks_of_links:
+                reading = await self.look_up(reading, work)
+            if reading.evidence != known:
+                first = await work.step(self._first_look, reading, explain, None)
+            found = document_reasons(chosen, documents, reading, explain)
+            first = first._replace(reasons=first.reasons + found)
+        examined = await work.step(self._decide, reading, envelope, first, explain)
+        if self._on_timing and arriving:
+            self._on_timing((was_read - began, checked - was_read, time.perf_counter() - checked))
         if self._on_scored and examined.verdict.action is None:
             self._on_scored(examined.vector, examined.verdict.score)
         return examined
 
-    def _spare_time(self, began: float) -> float:
-        """Half of what a scan has left, so that waiting for more evidence never costs a verdict."""
-        return (self.config.limits.scan_time - (time.perf_counter() - began)) / 2
-
-    async def _ask_lists(
-        self, reading: Reading, evidence: Evidence | None, documents: list[Document], began: float
-    ) -> Evidence | None:
-        """The evidence, with what the DNS lists say of the documents' links. None if not asked."""
-        dns = self.config.dns
-        if self.checker and (dns.domain_blocklists or dns.blocklists):
-            views = attempt(views_of, documents, reading.content) or []
-            if domains := [name for view in views for name in attempt(domains_in, view) or []]:
-                with suppress(TimeoutError):
-                    asking = self.checker.check(reading.message, reading.route, domains, evidence)
-                    return await asyncio.wait_for(asking, self._spare_time(began))
-        return None
-
-    def _first_look(
-        self,
-        reading: Reading,
-        evidence: Evidence | None,
-        explain: bool,
-        vector: Slots | None = None,
-    ) -> _FirstLook:
+    def _first_look(self, reading: Reading, explain: bool, vector: Slots | None) -> _FirstLook:
+        shared, settings = None, self.model.features
         if vector is None:
-            vector = vectorise(sample := sample_from(reading, evidence, self.model.features))
+            shared = shared_sample(reading, settings)
+            vector = vectorise(sample := view_sample(shared, reading, reading.views[0], settings))
         else:
             sample = signals_in(vector)
-        reasons = reasons_for(self.model, sample, vector, explain)
-        points = total_points(reasons)
-        in_doubt = self.model.features.attachments and SURELY_GOOD <= points < SURELY_SPAM
-        wanted = in_doubt or self._policy.reads_links
-        to_open = attempt(worth_opening, reading.message) if wanted else None
-        return _FirstLook(sample, vector, reasons, to_open.files if to_open else [], in_doubt)
+        return _FirstLook(shared, sample, vector, reasons_for(self.model, sample, vector, explain))
+
+    def _worth_opening(self, reading: Reading, first: _FirstLook) -> Choice | None:
+        """Nothing, unless the verdict is in doubt or a rule asks for the documents' links."""
+        in_doubt = SURELY_GOOD <= total_points(first.reasons) < SURELY_SPAM
+        if not (self._policy.reads_links or (in_doubt and self.model.features.attachments)):
+            return None
+        choice = attempt(worth_opening, reading.message)
+        return choice if choice and (choice.files or not choice.complete) else None
 
     def _decide(
-        self,
-        reading: Reading,
-        envelope: Envelope,
-        evidence: Evidence | None,
-        first: _FirstLook,
-        documents: Sequence[Document],
-        explain: bool,
-        heading: Heading | None = None,
+        self, reading: Reading, envelope: Envelope, first: _FirstLook, explain: bool
     ) -> Examined:
-        sample, vector, reasons, _, in_doubt = first
-        views = attempt(views_of, documents, reading.content) or []
-        if not sample.test_spam:
-            scored = views if in_doubt else []
-            worst = attempt(second_look, self.model, reading, evidence, reasons, explain, scored)
-            reasons = reasons + (worst or [])  # a copy, since `first` may be decided on again
-            if documents and in_doubt:
-                reasons += attempt(code_reasons, documents, reading, explain) or []
-        case = Case(reading, envelope, evidence, self._own_id, views)
+        shared, sample, vector, reasons = first
+        if not reading.is_test_spam:
+            worst = attempt(second_look, self.model, reading, shared, reasons, explain)
+            reasons = reasons + (worst or [])
+        case = Case(reading, envelope, self._own_id)
         reasons, threshold, action = self._policy.decide(
-            case, Scored(reasons, vector, sample.test_spam), self.learned, explain
+            case, Scored(reasons, vector, sample.signals), self.learned, explain
         )
         score = total_points(reasons)
         verdict = Verdict(
@@ -332,12 +270,28 @@ class Pipeline:
             probability_of(score),
             threshold,
             tuple(reasons),
-            evidence=evidence,
+            evidence=reading.evidence,
             own_id=self._own_id,
-            heading=heading,
+            heading=_heading_of(reading) if self._headings else None,
             action=action,
         )
-        if heading and self.config.web and not sample.test_spam:
+        if verdict.heading and self.config.web and not reading.is_test_spam:
             trace = attempt(trace_of, self.model, case, sample, vector, verdict)
             verdict = verdict._replace(trace=trace)
         return Examined(verdict, reading, sample, vector)
+
+
+async def _opened(chosen: Choice, work: Work) -> list[Document]:
+    try:
+        if isinstance(work, PacedWork):
+            return await work.in_lane(partial(open_apart, chosen.files))
+        return open_documents(chosen.files)
+    except OSError as error:
+        log.warning("cannot open a message's documents, so it is judged without them: %s", error)
+        return []
+
+
+def _heading_of(reading: Reading) -> Heading:
+    message = reading.message
+    author, message_id = message.header("from")[:200], message.header("message-id").strip()[:200]
+    return Heading(message_key(message), author, reading.subject[:200], message_id)

@@ -13,7 +13,7 @@ import struct
 from collections.abc import Iterator
 
 from ..config.settings import Address, parse_address
-from ..features.extract import GTUBE
+from ..mail.values import GTUBE
 
 HELO = "doctor.invalid"
 HEADERS = {"From": f"mailsift@{HELO}", "Subject": "Test message from mailsift doctor"}

@@ -123,7 +123,7 @@ class _TestedList(DnsList):
 async def _dns(dns: Dns) -> list[Finding]:
     logging.getLogger(Resolver.__module__).addHandler(logging.NullHandler())  # we report it
     resolver, name = Resolver(dns.resolver, dns.timeout), dns.resolver or "the system's resolver"
-    zones = [describe(text, kind) for key, kind in SETTINGS.items() for text in getattr(dns, key)]
+    zones = [describe(text, role) for key, role in SETTINGS.items() for text in getattr(dns, key)]
     lists = [_TestedList(zone) for zone in zones]
     try:
         await Lookups(resolver).get("example.org", "A")

@@ -95,10 +95,16 @@ def _evidence(
         return
     import asyncio
 
-    from ..features.extract import read
+    from ..mail.reading import read
+    from ..pacing import Work
 
     with asyncio.Runner() as runner:
-        yield lambda raw: runner.run(pipeline.look_up(read(raw, envelope, pipeline.config)))
+
+        def look_up(raw: bytes) -> Evidence | None:
+            reading = read(raw, envelope, pipeline.config, arriving=True)
+            return runner.run(pipeline.look_up(reading, Work())).evidence
+
+        yield look_up
 
 
 def _json(source: str, users: tuple[str, ...], verdict: Verdict) -> str:

@@ -58,9 +58,9 @@ def filter(setup: Setup, user: str | None) -> None:
 def _judged(raw: bytes, setup: Setup, envelope: Envelope) -> Verdict:
     import asyncio
 
-    from ..service.deadline import TimedScan
+    from ..pacing import Pace
 
-    return asyncio.run(TimedScan()(setup.taught_pipeline(), raw[envelope_length(raw) :], envelope))
+    return asyncio.run(setup.taught_pipeline().scan(raw[envelope_length(raw) :], envelope, Pace()))
 
 
 def _pass_unscanned(raw: bytes, config: Config, fault: str) -> NoReturn:

@@ -31,7 +31,6 @@ def imap(setup: Setup, once: bool, dry_run: bool, move_existing: bool) -> None:
     from ..clients.imap.first_run import first_run, new_accounts, training_is_due
     from ..clients.imap.scans import Scans
     from ..clients.imap.workspace import alone, on_a_copy
-    from ..service.deadline import TimedScan
 
     def tell(account: Account, text: str) -> None:
         click.echo(printable(f"{account.name}: {text}"))
@@ -58,4 +57,4 @@ def imap(setup: Setup, once: bool, dry_run: bool, move_existing: bool) -> None:
             Companion(config, account, scans, click.echo, dry_run, unwritten)
             for account in config.imap.accounts
         ]
-        scans.serve(work, TimedScan())
+        scans.serve(work)

@@ -20,8 +20,8 @@ from .common import FILE, Setup, setup_options, warn
 Teach = Callable[[bytes], tuple[str, float, float]]
 
 _RECEIPTS = {
-    "learned": "learned as {kind}, score {before:.1f} -> {after:.1f}",
-    "known": "already known as {kind}, score {after:.1f}",
+    "learned": "learned as {label}, score {before:.1f} -> {after:.1f}",
+    "known": "already known as {label}, score {after:.1f}",
     "forgotten": "forgotten",
     "unknown": "no lesson to forget",
     "ignored": "ignored, as empty or a test message",
@@ -72,11 +72,11 @@ def learn(
         raise MailsiftError("--socket needs --user: only the admin gives lessons for the site")
     if spool and not socket:
         raise MailsiftError("--spool needs --socket")
-    lesson, kind = None if forget else spam, "spam" if spam else "ham"
+    lesson, label = None if forget else spam, "spam" if spam else "ham"
     with Sources() as reader, _teacher(setup, socket, spool, lesson, user or "") as teach:
         for name, raw in reader.each(sources):
             outcome, before, after = teach(raw)
-            receipt = _RECEIPTS[outcome].format(kind=kind, before=before, after=after)
+            receipt = _RECEIPTS[outcome].format(label=label, before=before, after=after)
             click.echo(printable(f"{receipt}  {name}"))
         for line in reader.skipped.lines():
             warn(f"skipped {line}")

@@ -5,7 +5,7 @@ import numpy as np
 
 from ..features.groups import BOUNDS, INDEX, Slots
 from ..mail.values import Example
-from ..model.kinds import guess_kind
+from ..model.categories import guess_category
 from ..pipeline import Examined, Pipeline
 from ..sources.labelled import LabelledMail
 from ..workbench.facets import facets
@@ -23,7 +23,7 @@ def scored(example: Example, examined: Examined | None) -> Scored:
         return Scored(name, spam, 0.0, False, category, fixed=True, unscanned=True)
     verdict = examined.verdict
     automatic = spam and not category
-    category = guess_kind(examined.sample) if automatic else category
+    category = guess_category(examined.sample) if automatic else category
     shown = f"{category} (automatic)" if automatic else category if spam else "good mail"
     return Scored(
         name,
@@ -33,7 +33,7 @@ def scored(example: Example, examined: Examined | None) -> Scored:
         category,
         automatic,
         fixed=bool(verdict.action) or any(each.name in _OVERRULING for each in verdict.reasons),
-        subject=examined.reading.content.subject[:_SUBJECT],
+        subject=examined.reading.subject[:_SUBJECT],
         facets={"category": shown} | facets(examined.reading) | dict(columns),
     )
 

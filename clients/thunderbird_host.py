@@ -16,12 +16,12 @@ import msgspec
 
 from ..config.settings import Config
 from ..errors import MailsiftError
-from ..features.extract import Reading
 from ..learning.follower import Follower
 from ..learning.teacher import Teacher
 from ..learning.traffic import Traffic
 from ..mail.old_verdicts import OURS, read_marks
 from ..mail.printable import printable
+from ..mail.reading import Reading
 from ..model.file import load_model
 from ..model.lessons import SITE
 from ..model.scorer import Model
@@ -91,7 +91,7 @@ def _warn(problem: str) -> None:
 
 def _server_verdict(reading: Reading) -> bool | None:
     """What a mailsift on the mail server said, if it stands where no sender can have put it."""
-    message, _, route = reading
+    message, route = reading.message, reading.route
     status = message.first.get("x-spam-status", "")
     ours = message.fields[: route.own_fields] if route.relay else []
     if ("x-spam-status", status) not in ours or "unscanned" in status:

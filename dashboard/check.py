@@ -33,7 +33,7 @@ def check(pipeline: Pipeline, file: bytes, pasted: str, user: str) -> Values:
     envelope = Envelope(recipients=(user,) if user else ())
     examined = [pipeline.examine(each, envelope, True) for each in messages[:MOST_MESSAGES]]
     return {
-        "results": [each and (each.reading.content.subject, each.verdict) for each in examined],
+        "results": [each and (each.reading.subject, each.verdict) for each in examined],
         "more": len(messages) > MOST_MESSAGES,
         "empty": not raw,
         "damaged": not file and "\ufffd" in pasted,

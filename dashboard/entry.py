@@ -8,10 +8,10 @@ from starlette.exceptions import HTTPException
 
 from ..config.lists import spelled
 from ..errors import MailsiftError
-from ..features.evidence import is_authenticated
-from ..features.headers import split_address
 from ..learning.teacher import Teacher
+from ..mail.address_fields import first_mailbox
 from ..mail.evidence import Evidence
+from ..mail.sender import vouches_for
 from ..mail.values import Reason, Trace
 from ..model.lessons import SITE
 from ..pipeline import Pipeline
@@ -80,13 +80,13 @@ def _list_entries(
     row: Row, trace: Trace | None, evidence: Evidence | None
 ) -> Iterator[tuple[str, str, str]]:
     """The list, the table and the entry, as TOML, that would settle this author's mail."""
-    address = split_address(row["author"])[1]
+    address = first_mailbox(row["author"].encode().decode("latin-1")).address
     try:
         author = spelled(trace.author if trace else address)
     except MailsiftError:
         return
     if "@" in author:
-        vouched = evidence is not None and is_authenticated(evidence, author.rpartition("@")[2])
+        vouched = vouches_for(evidence, author.rpartition("@")[2])
         users = [user for user in (trace.users if trace else ()) if "@" in user]
         own = f"recipients.{tomlkit.string(users[0]).as_string()}" if len(users) == 1 else ""
         for key in ("allow" if vouched else "allow_unverified", "block"):

@@ -26,12 +26,8 @@ class Chosen(NamedTuple):
     part: Part
 
     @property
-    def size(self) -> int:
-        return self.part.end - self.part.start
-
-    @property
     def oversized(self) -> bool:
-        return self.size > MAX_BYTES[self.format]
+        return self.part.size > MAX_BYTES[self.format]
 
     def data(self) -> bytes:
         """An oversized image shows its top. A PDF can be rebuilt from its two ends."""
@@ -99,7 +95,7 @@ def _is_office(part: Part, head: bytes) -> bool:
 def _candidates(message: Message) -> Iterator[tuple[Chosen, int]]:
     """Each with the number of reasons to take it for something other than a code."""
     for part in message.parts:
-        if part.children or (part.kind.startswith("text/") and not part.filename):
+        if part.children or (part.media_type.startswith("text/") and not part.filename):
             continue
         head = part.data(_HEAD)
         if len(head) < 24:
@@ -120,7 +116,7 @@ def _candidates(message: Message) -> Iterator[tuple[Chosen, int]]:
 
 def _same(one: Chosen, other: Chosen) -> bool:
     a, b = one.part, other.part
-    if (one.format, one.size, a.encoding) != (other.format, other.size, b.encoding):
+    if (one.format, a.size, a.encoding) != (other.format, b.size, b.encoding):
         return False
     return a.charset == b.charset and a.raw.startswith(memoryview(b.raw)[b.start : b.end], a.start)
 

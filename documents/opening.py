@@ -17,7 +17,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from .choice import Chosen
-from .wire import DIED, DONE, FAILED
+from .wire import DIED, DONE, FAILED, OFFICE
 
 HUNG_AFTER = 120.0  # seconds on the clock for one file, which may use one second of CPU
 _LONGEST_ANSWER = 2 * 1024 * 1024  # bytes
@@ -40,17 +40,17 @@ class _Reader:
         self._lock = threading.Lock()
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def connect(self, timeout: float) -> socket.socket:
+    def connect(self, timeout: float, files: Sequence[Chosen] = ()) -> socket.socket:
         """To a new process, which ends when this is closed. Never waits. Raises OSError."""
         ours, theirs = socket.socketpair()
         with theirs, self._lock, ExitStack() as on_failure:
             on_failure.enter_context(ours).settimeout(timeout)
-            self._hand_over(theirs)
+            self._hand_over(theirs, OFFICE if any(f.format == "office" for f in files) else b".")
             on_failure.pop_all()
         return ours
 
-    def _hand_over(self, connection: socket.socket) -> None:
-        request = [b"."], [connection.fileno()]
+    def _hand_over(self, connection: socket.socket, word: bytes) -> None:
+        request = [word], [connection.fileno()]
         if self._running:
             with suppress(ConnectionError):
                 socket.send_fds(self._running[1], *request)
@@ -120,7 +120,7 @@ def open_documents(chosen: Sequence[Chosen]) -> list[Document]:
     """A Document for each file, which is empty if the file is unreadable. Raises OSError."""
     documents: list[Document] = []
     while len(documents) < len(chosen):
-        with _reader.connect(HUNG_AFTER) as connection:
+        with _reader.connect(HUNG_AFTER, chosen) as connection:
             for exchange in map(_Exchange, chosen[len(documents) :]):
                 connection.sendall(exchange.request)
                 while not exchange.feed(connection.recv(_CHUNK)):
@@ -136,7 +136,7 @@ async def open_apart(chosen: Sequence[Chosen]) -> list[Document]:
     loop = asyncio.get_running_loop()
     documents: list[Document] = []
     while len(documents) < len(chosen):
-        with _reader.connect(0) as connection:
+        with _reader.connect(0, chosen) as connection:
             for exchange in map(_Exchange, chosen[len(documents) :]):
                 async with asyncio.timeout(HUNG_AFTER):  # a TimeoutError is an OSError
                     await loop.sock_sendall(connection, exchange.request)

@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
 from .formats import found, images, office, pdf
-from .wire import DIED, DONE, FAILED
+from .wire import DIED, DONE, FAILED, OFFICE
 
 CPU_TIME = 1.0  # seconds for each file
 MEMORY = 512 * 1024 * 1024
@@ -137,10 +137,13 @@ def main() -> None:
     requests, children = socket.socket(fileno=0), _Children()
     while True:
         children.wait_for_request()
-        _, connections, _, _ = socket.recv_fds(requests, 1, 1)
+        word, connections, _, _ = socket.recv_fds(requests, 1, 1)
         if not connections:
             return
         children.start(connections[0])
+        if word == OFFICE:
+            with suppress(ImportError):  # the child reports it
+                office.warm_up()
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def _signals_of_name(name: str, among: int = 1) -> list[str]:
 
 
 def _signals_of_file(file: File) -> dict[str, str]:
-    name, media_type = file.part.filename, file.part.kind
+    name, media_type = file.part.filename, file.part.media_type
     real = _extensions(name)[1]
     is_vhdl = real == "vhd" and b"\0" not in file.head  # source code, and no disk image
     signals = [] if is_vhdl else _signals_of_name(name)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Raise this with any change that moves a feature to another slot or alters its meaning.
-FEATURE_VERSION = 2
+FEATURE_VERSION = 3
 # Models of this version and later still serve: since then, features were only added or mended.
 OLDEST_FEATURE_VERSION = 1
 
@@ -95,16 +95,13 @@ class Sample:
     tokens: dict[str, list[bytes]] = field(default_factory=dict)  # for the others
     signals: dict[str, str] = field(default_factory=dict)  # name, and an example to quote
     kind: str = ""  # of mail, if its header was read: one of `signals.KINDS_OF_MAIL`
-    test_spam: bool = False  # it holds the GTUBE string: always spam, and never learned from
 
     def add_tokens(self, group: str, tokens: list[str]) -> None:
-        self.tokens.setdefault(group, []).extend(" ".join(tokens).encode().split())
+        self.tokens[group] = self.tokens.get(group, []) + " ".join(tokens).encode().split()
 
-    def add(self, other: "Sample") -> None:
-        self.texts |= other.texts
-        self.signals |= other.signals
-        for group, tokens in other.tokens.items():
-            self.tokens.setdefault(group, []).extend(tokens)
+    def copy(self) -> "Sample":
+        """The two share their lists of tokens, which is why none is ever changed in place."""
+        return Sample(self.texts.copy(), self.tokens.copy(), self.signals.copy(), self.kind)
 
 
 def _hash_tokens(tokens: list[bytes]) -> Slots:

@@ -3,17 +3,17 @@
 import re
 from functools import lru_cache
 
-from ..mail.decoding import decode_header
+from ..mail.address_fields import ADDRESS, first_mailbox, respelled
+from ..mail.domains import is_free_mail, registered
 from ..mail.hostnames import ascii_name, from_field
-from ..mail.mime import Message
-from ..mail.route import Route
+from ..mail.mime import CUT
+from ..mail.reading import Reading
+from ..mail.sender import Sender, addressees
 from ..mail.verdict_headers import is_filter_header
-from .domains import FREEMAIL, claimed_brand, imitated_brand, owner, registered
+from .brands import claimed_brand, imitated_brand
 from .groups import Sample
 from .routing import MASK_DIGITS
 
-_ADDRESS = re.compile(r"(?<![^\s<>\"',;:()])[^\s<>\"',;:()@]{1,64}@([^\s<>\"',;:()@]{1,253})")
-_SIGNER = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]{1,253})")
 _PEOPLE = ("from", "reply-to", "sender", "to", "cc", "list-id", "organization")
 _PROGRAM = (
     "message-id",
@@ -36,7 +36,11 @@ _NOT_THE_AUTHORS = re.compile(
     r"|sieve.*|label|(?:resent-)?bcc|content-length|lines|authentication-results.*|mailsift.*"
     r"|.*(?:scan|filter|milter|greylist|antiabuse).*)"
 )
+_OF_A_REPLY = (b"in-reply-to", b"references")
 _WEEKDAY_AND_MONTH = bytes.maketrans(bytes(range(97, 123)) + bytes(range(65, 91)), b"a" * 52)
+# With anything at all in the place of the @.
+_LIKE_AN_ADDRESS = re.compile(r"\w ?[^\w\s.,'&+-]{1,3} ?[\w-]{1,63}\.[a-z]{2}", re.I)
+_ID_DOMAIN = re.compile(r"@([^\s<>\"',;:()@]{1,253})")
 
 
 @lru_cache(2048)
@@ -44,99 +48,73 @@ def _is_authors(name: str) -> bool:
     return not (_NOT_THE_AUTHORS.fullmatch(name) or is_filter_header(name.encode()))
 
 
-@lru_cache(256)
-def split_address(value: str) -> tuple[str, str, str]:
-    """The display name, address and domain of the first mailbox in a field."""
-    value = value[:500]
-    name, bracket, rest = value.rpartition("<")
-    match = _ADDRESS.search(from_field(rest).lower()) if "@" in rest else None
-    name = decode_header(name).strip("\"' ") if bracket else ""
-    return (name, _respelled(match), ascii_name(match[1]).rstrip(".")) if match else (name, "", "")
-
-
-def _respelled(address: re.Match[str]) -> str:
-    """The address with its domain as DNS has it."""
-    domain = address[1]
-    return (
-        address[0]
-        if domain.isascii()
-        else address[0].replace(f"@{domain}", f"@{ascii_name(domain)}")
-    )
-
-
-def claimed_signers(message: Message) -> set[str]:
-    """The registered domains that the DKIM signatures name, none of them checked."""
-    fields = (value for name, value in message.fields if name == "dkim-signature")
-    signers = (registered(match[1].lower()) for match in map(_SIGNER.search, fields) if match)
-    return message.once("signers", lambda: {*signers})
-
-
-@lru_cache(1024)
 def _named(role: str, mailbox: str, host: str) -> str:
     return f"{role}:{mailbox} {role}:{registered(host)} {role}:{host.rpartition('.')[2]}"
 
 
-def _add_identity(sample: Sample, message: Message, route: Route) -> None:
-    first, signals = message.first, sample.signals
-    name, address, domain = split_address(first.get("from", ""))
-    home = registered(domain)
-    if not address:
+def _add_poses(signals: dict[str, str], sender: Sender, field: str) -> None:
+    name = sender.name
+    if not sender.address:
         signals["NO_SENDER"] = ""
-    # A mailing list puts its members' names on its own address.
-    if name and " via " not in name:
-        posed = _ADDRESS.search(name.lower()) if "@" in name else None
-        if posed and registered(posed[1]) != home:
+    if field.endswith(CUT) or ("." not in sender.domain and _LIKE_AN_ADDRESS.search(name)):
+        signals["FALSE_ADDRESS"] = name
+    if "@" in name and not sender.writes_for_another:
+        posed = ADDRESS.search(name.lower())
+        if posed and registered(posed[2]) != sender.home:
             signals["NAME_POSES_AS_ADDRESS"] = posed[0]
-    if name and (brand := claimed_brand(name, domain)):
+    if name and not sender.alias and (brand := claimed_brand(name, sender.domain)):
         signals["NAME_POSES_AS_BRAND"] = brand
-    if imitated_brand(domain):
-        signals["LOOKALIKE_SENDER"] = domain
+    if imitated_brand(sender.domain):
+        signals["LOOKALIKE_SENDER"] = sender.domain
 
-    _, answer, elsewhere = split_address(first.get("reply-to", ""))
-    if answer and answer != address and owner(elsewhere) in FREEMAIL:
+
+def _add_identity(sample: Sample, reading: Reading) -> None:
+    first, signals, sender = reading.message.first, sample.signals, reading.sender
+    _add_poses(signals, sender, first.get("from", ""))
+    _, answer, elsewhere, _ = sender.reply_to
+    if answer != sender.address and is_free_mail(elsewhere):
         signals["REPLY_TO_FREEMAIL"] = answer
-    bounces = (route.sender or "").partition("@")[2][:253]
-    writer = split_address(first.get("message-id", ""))[2]
+    bounces, found = reading.route.sender_domain, _ID_DOMAIN.search(first.get("message-id", ""))
+    writer = ascii_name(from_field(found[1]).lower()).rstrip(".") if found else ""
     for signal, other in (
         ("REPLY_TO_ELSEWHERE", elsewhere),
         ("RETURN_PATH_ELSEWHERE", bounces),
         ("MESSAGE_ID_ELSEWHERE", writer),
     ):
-        if other and registered(other) != home:
+        if other and registered(other) != sender.home:
             signals[signal] = other
 
-    names = [f"name:{word}" for word in name.lower().split()[:6]]
+    names = [f"name:{word}" for word in sender.name.lower().split(None, 6)[:6]]
     names += (
-        _named("from", address, domain),
+        _named("from", sender.address, sender.domain),
         _named("reply", answer, elsewhere),
-        _named("to", *split_address(first.get("to", ""))[1:]),
+        _named("to", *first_mailbox(first.get("to", "")[:500])[1:3]),
         _named("envelope", "", bounces),
         _named("id", "", writer),
     )
     sample.add_tokens("IDENTITY", names)
 
-    recipients = from_field(first.get("to", "")).lower()
-    if not recipients.isascii():
-        recipients = _ADDRESS.sub(_respelled, recipients)
-    if "@" not in recipients:
+    recipients = addressees(reading.message)
+    if "@" not in first.get("to", ""):
         signals["NO_VISIBLE_RECIPIENT"] = ""
-    elif recipients.count("@") + first.get("cc", "").count("@") > 7:
+    elif recipients.count("@") > 7:
         signals["MANY_RECIPIENTS"] = ""
-    elif address and address in recipients:
+    elif sender.address and sender.address in recipients.partition("\n")[0]:
         signals["FROM_IS_TO"] = ""
-    answers = "in-reply-to" in first or "references" in first
-    if not answers and first.get("subject", "")[:3].lower() == "re:":
-        signals["FALSE_REPLY"] = ""
 
 
-def add_headers(sample: Sample, message: Message, route: Route) -> None:
-    _add_identity(sample, message, route)
+def add_headers(sample: Sample, reading: Reading) -> None:
+    _add_identity(sample, reading)
+    message, route = reading.message, reading.route
     first = message.first
-    people = [f"{name[0]}:{message.header(name)[:200]}" for name in _PEOPLE if name in first]
-    people = [line if line.isascii() else _ADDRESS.sub(_respelled, line) for line in people]
+    people = " ".join(
+        [f"{name[0]}:{message.header(name)[:200]}" for name in _PEOPLE if name in first]
+    )
+    if not people.isascii():
+        people = ADDRESS.sub(respelled, people)
     if route.sender is not None:
-        people.append(f"<{route.sender[:200]}>")
-    sample.texts["SENDER"] = b" ".join("\n".join(people).encode().translate(MASK_DIGITS).split())
+        people += f" <{route.sender[:200]}>"
+    sample.texts["SENDER"] = b" ".join(people.encode().translate(MASK_DIGITS).split())
 
     marks = " ".join([first[name][:200] for name in _PROGRAM if name in first]).encode()
     date = first.get("date", "")[:60].encode()
@@ -144,5 +122,16 @@ def add_headers(sample: Sample, message: Message, route: Route) -> None:
     sample.texts["HEADERS"] = b" ".join((*marks.translate(MASK_DIGITS).split(), style))
 
     names = [name for name, _ in message.fields[route.own_fields :] if _is_authors(name[:60])]
-    order = sample.tokens["HEADER_ORDER"] = " ".join(["^", *names, "$"]).encode().split()
-    sample.tokens.setdefault("STRUCTURE", []).extend(order[1:-1])
+    sample.add_tokens("HEADER_ORDER", ["^", *names, "$"])
+
+
+def add_order(sample: Sample, reading: Reading, subject: str, is_reply: bool) -> None:
+    """Completes `add_headers`, for the message as a reply or as none."""
+    order = sample.tokens.get("HEADER_ORDER", [])
+    if is_reply:
+        sample.signals["IS_REPLY"] = ""
+    elif reading.is_reply:
+        sample.tokens["HEADER_ORDER"] = order = [name for name in order if name not in _OF_A_REPLY]
+    elif subject[:3].lower() == "re:":
+        sample.signals["FALSE_REPLY"] = ""
+    sample.tokens["STRUCTURE"] = sample.tokens.get("STRUCTURE", []) + order[1:-1]

@@ -1,8 +1,8 @@
 """The words that a disguise may hide: common English, and the bait that spam trades in."""
 
 from functools import cache
-from importlib.resources import files
 
+from ..tables import table, text_of
 from .lookalikes import LEET
 
 _LONGEST = 18  # letters
@@ -13,19 +13,14 @@ _SHORT = frozenset(
 _LOOSELY = bytes(LEET.get(byte, byte) for byte in range(256)).lower().replace(b"l", b"i")
 
 
-def _read(name: str) -> list[str]:
-    return files(__package__).joinpath(f"data/{name}.txt").read_text("utf-8").split()
-
-
-@cache
 def bait() -> frozenset[str]:
-    return frozenset(_read("bait"))
+    return table("bait")
 
 
 @cache
 def _spellings() -> dict[str, str]:
     """Words by their own spelling and by that with i for l, where the later in the list wins."""
-    words = [word for word in _read("english") if len(word) > 2] + sorted(_SHORT | bait())
+    words = [word for word in text_of("english").split() if len(word) > 2] + sorted(_SHORT | bait())
     spellings = {word.replace("l", "i"): word for word in words if "l" in word}
     spellings.update(zip(words, words, strict=True))
     return spellings

@@ -1,119 +1,86 @@
 """Links: where they lead, against what they show and who sent them."""
 
-import re
-from itertools import chain, islice, zip_longest
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
 
-from ..mail.content import Content
+from ..mail.domains import is_address, is_known, is_under, registered
 from ..mail.hostnames import AUTHORITY, ascii_name, host_of
-from ..mail.mime import Message
-from ..mail.views import every_view
+from ..mail.links import MAX_LINKS, is_evidence, targets_of, written_links
+from ..mail.reading import Reading
+from ..mail.views import View
 from ..mail.wrappers import is_gateway, unwrap
-from .domains import imitated_brand, is_local, registered
+from ..tables import table
+from .brands import imitated_brand
 from .groups import Sample
 from .markup import FEW_WORDS
 from .routing import FOLD
-from .tables import table
 
-MAX_LINKS = 100  # of a view, for its features
-MAX_UNWRAPPED = 300  # of all views, for rules and DNS lists
-_WRAPPED_LENGTH = 250  # characters. A gateway makes links longer, so all of those are unwrapped.
+_SPELLED_OUT = 10  # links whose letters are features
+_EXAMINED = 30  # hosts, and labels
 
-_IN_TEXT = re.compile(
-    r"https?://\[[0-9a-fA-F:.]{2,45}\][^\s<>\"')\]]*|(?:https?://|www\.)[^\s<>\"')\]]+"
-)
+
+class _Host(NamedTuple):
+    domain: str
+    known: bool
+    signals: dict[str, str]
+
+
+@lru_cache(4096)
+def _described(host: str) -> _Host:
+    known, signals = is_known(host), []
+    if is_address(host):
+        signals.append("LINK_TO_ADDRESS")
+    elif host in table("shorteners"):
+        signals.append("LINK_SHORTENED")
+    elif imitated_brand(host):
+        signals.append("LINK_LOOKALIKE")
+    if is_under(host, "free_hosting"):
+        signals.append("LINK_FREE_HOSTING")
+    elif not known and is_under(host, "abused_suffixes"):
+        signals.append("LINK_ABUSED_SUFFIX")
+    return _Host(registered(host), known, dict.fromkeys(signals, host))
 
 
 def _respelled(link: str) -> str:
-    """The link with its host as DNS has it."""
-    if link.isascii() or not (match := AUTHORITY.match(lowered := link.lower())):
-        return link
-    host = match[2]
-    return link if host.isascii() else lowered.replace(host, ascii_name(host), 1)
+    """The start of a link, with its host as DNS has it."""
+    if link.isascii() or not (match := AUTHORITY.match(link := link[:500].lower())):
+        return link[:80]
+    return link.replace(match[2], ascii_name(match[2]), 1)[:80]
 
 
-def find_links(content: Content, text: str) -> list[str]:
-    """The targets that a reader could follow, in the HTML or in `text`, out of their wrappers."""
-    return list(dict.fromkeys(unwrap(link)[:500] for link in _written(content, text)[:MAX_LINKS]))
-
-
-def every_link(*views: Content) -> list[str]:
-    """The views take turns, since only so many links are taken out of their wrappers."""
-    by_turns = chain.from_iterable(zip_longest(*[_written(view, view.text) for view in views]))
-    links = [*dict.fromkeys(filter(None, by_turns))]
-    most = max(MAX_UNWRAPPED, sum(map(len, links)) // _WRAPPED_LENGTH)
-    links[:most] = map(unwrap, links[:most])
-    return [link[:500] for link in links]
-
-
-def _written(content: Content, text: str) -> list[str]:
-    targets = [target for page in content.pages for target, _ in page.links]
-    targets += content.links
-    if "://" in text or "www." in text:
-        targets += _IN_TEXT.findall(text)
-    return [*dict.fromkeys(targets)]
-
-
-def _tells(host: str) -> bool:
-    """Whether a link to this host is evidence of anything."""
-    return not (is_local(host) or is_gateway(host))
-
-
-def link_domains(message: Message) -> list[str]:
-    """The first registered domains that the links lead to, wherever in any view they stand."""
-    return domains_in(*every_view(message))
-
-
-def domains_in(*views: Content) -> list[str]:
-    hosts = map(host_of, every_link(*views)[:MAX_UNWRAPPED])
-    named = (host for host in filter(_tells, hosts) if "." in host and not host[-1].isdigit())
-    return list(dict.fromkeys(map(registered, named)))
-
-
-def add_links(sample: Sample, content: Content, text: str, sender_domain: str) -> list[str]:
-    """Returns the hosts that the links lead to."""
-    links = [link for link in find_links(content, text) if _tells(host_of(link))]
-    if not (links or content.pages):
-        return []
-    images = [source for page in content.pages for source in page.images[:10]]
-    images = [source for source in images if _tells(host_of(source))]
-    shortened = dict.fromkeys([_respelled(link[:500])[:80] for link in (*links[:30], *images)])
-    sample.texts["LINKS"] = " ".join(shortened).encode().translate(FOLD)
+def add_links(sample: Sample, reading: Reading, view: View, opening: str) -> None:
+    written = written_links(view, opening)
+    if not (written or view.markup.outline):
+        return
+    targets = targets_of(written[:MAX_LINKS])
+    links = [link for link, host in targets.items() if is_evidence(host)]
+    images = [source for source in view.markup.images if is_evidence(host_of(source))]
+    starts = dict.fromkeys(map(_respelled, links[:_SPELLED_OUT] + images))
+    sample.texts["LINKS"] = " ".join(starts).encode().translate(FOLD)
+    names = filter(is_evidence, filter(None, dict.fromkeys(targets.values())))
+    if not (hosts := [*map(_described, islice(names, _EXAMINED))]):
+        return
 
     signals = sample.signals
-    hosts = dict.fromkeys(filter(None, map(host_of, links)))
-    for host in hosts:
-        if host[-1].isdigit() or host[0] == "[":
-            signals["LINK_TO_ADDRESS"] = host
-        elif host in table("shorteners"):
-            signals["LINK_SHORTENED"] = host
-        elif imitated_brand(host):
-            signals["LINK_LOOKALIKE"] = host
-    for link in links:
-        if (
-            "@" in link
-            and (match := AUTHORITY.match(link[:500].lower()))
-            and "." in (match[1] or "")
-        ):
-            signals["LINK_WITH_USER"] = match[2]
-    domains = dict.fromkeys(map(registered, hosts))
+    domains = dict.fromkeys([host.domain for host in hosts])
     sample.add_tokens("IDENTITY", [f"link:{domain}" for domain in domains])
-    # The first sum is far quicker, and rules most mail out.
-    if (
-        hosts
-        and len(text) - sum(map(len, links)) < FEW_WORDS
-        and len(text) - sum(map(len, filter(text.__contains__, links))) < FEW_WORDS
-    ):
+    for host in hosts:
+        signals |= host.signals
+    if not any(host.known for host in hosts):
+        signals["LINK_NO_KNOWN_SITE"] = ""
+    for link in links:
+        if "@" in link and (match := AUTHORITY.match(link)) and "." in (match[1] or ""):
+            signals["LINK_WITH_USER"] = match[2]
+    in_text = sum(map(len, filter(opening.__contains__, links))) if "://" in opening else 0
+    if len(opening) - in_text < FEW_WORDS:
         signals["LINK_ONLY"] = ""
-    # Pages take turns, so that one full of links cannot use up what is read.
-    by_turns = chain(*zip_longest(*[page.links[:MAX_LINKS] for page in content.pages]))
-    for target, label in islice(filter(None, by_turns), 2 * MAX_LINKS):
-        if not host_of(label) or is_gateway(shown := host_of(unwrap(label))):
-            continue
-        real = host_of(unwrap(target))
-        if real and _tells(real) and registered(shown) != registered(real):
+    for target, label in view.markup.labels[:_EXAMINED]:
+        shown, real = host_of(unwrap(label)), host_of(unwrap(target))
+        telling = shown and real and is_evidence(real) and not is_gateway(shown)
+        if telling and registered(shown) != registered(real):
             signals["LINK_TEXT_MISMATCH"] = f"{shown} is {real}"
-    if hosts and registered(sender_domain) not in domains:
+    if reading.sender.home not in domains:
         signals["LINK_ELSEWHERE"] = ""
-    elif hosts and "LINK_TEXT_MISMATCH" not in signals:  # phishing links to the real site as well
+    elif "LINK_TEXT_MISMATCH" not in signals:  # phishing links to the real site as well
         signals["LINK_HOME"] = ""
-    return list(hosts)

@@ -2,7 +2,8 @@
 
 import unicodedata
 from functools import cache
-from importlib.resources import files
+
+from ..tables import text_of
 
 # Digits and signs that stand for letters. "1" and "|" may be i or l, so a skeleton has only i.
 LEET = str.maketrans("01345789@$!|", "oieastbgasii")
@@ -11,7 +12,7 @@ LEET = str.maketrans("01345789@$!|", "oieastbgasii")
 @cache
 def _table() -> dict[int, str | None]:
     table: dict[int, str | None] = dict.fromkeys(range(0x300, 0x370))  # accents, once split off
-    for line in files(__package__).joinpath("data/lookalikes.txt").read_text("utf-8").splitlines():
+    for line in text_of("lookalikes").splitlines():
         letter, _, likenesses = line.partition(" ")
         table.update(dict.fromkeys(map(ord, likenesses), letter))
     return table

@@ -1,23 +1,20 @@
-"""Who sends, and where the links lead, against what is known of domains.
+"""Who sends, against what is known of domains.
 
 Modern spam copies good wording, but not a good sender. What such a sign is worth depends on the
 kind of mail: a shop's name fits its domain, and a colleague's does not.
 """
 
 import re
-from collections.abc import Collection
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from ..mail.content import Content
-from ..mail.evidence import Evidence
-from ..mail.mime import Message
-from .domains import owner, registered
+from ..mail.domains import is_free_mail, is_known, is_under, owner, registered
+from ..mail.reading import Reading
+from ..mail.views import View
+from ..tables import table
 from .groups import Sample
-from .headers import claimed_signers, split_address
 from .lexicon import look_up
 from .lookalikes import to_latin
-from .tables import is_under, table
 
 _WORDS = re.compile(r"[a-z0-9]+")
 # Arrows, dingbats, styled or invisible letters, gaps, and marks that no name has. Not emoji.
@@ -26,7 +23,6 @@ _DECORATED = re.compile(
 )
 _RUN_ON = re.compile(r"[a-z0-9]{22}")
 _BULK_FIELDS = ("list-unsubscribe", "feedback-id", "auto-submitted", "precedence")
-_PERSONAL_FIELDS = ("in-reply-to", "thread-index")  # a signature may be laid out as a table too
 _LAYOUT = ("table", "center", "img")
 # Words of a display name that say nothing of whose it is.
 _GENERIC = frozenset(
@@ -37,32 +33,21 @@ _GENERIC = frozenset(
 _SMALL = ("the", "of", "for", "to", "and")  # left out of initials
 _MOST_WORDS = 12
 _SEARCHED = 1500  # characters
+_LOWER = bytes(range(256)).lower()
 _NOT_IN_NAMES = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
 
-def _kind_of(message: Message, content: Content) -> str:
+def kind_of(reading: Reading, view: View, is_reply: bool) -> str:
     """One of `signals.KINDS_OF_MAIL`."""
-    first = message.first
-    if "list-post" in first or "mailing-list" in first:
+    first, markup = reading.message.first, view.markup
+    if reading.sender.mailing_list:
         return "list"
-    if any(name in first for name in _BULK_FIELDS):
+    if not first.keys().isdisjoint(_BULK_FIELDS):
         return "bulk"
-    if any(name in first for name in _PERSONAL_FIELDS):
+    if is_reply or "thread-index" in first:  # a signature may be laid out as a table too
         return "personal"
-    designed = any(
-        page.links and any(tag.startswith(_LAYOUT) for tag in page.tags) for page in content.pages
-    )
+    designed = markup.links and any(tag.startswith(_LAYOUT) for tag in markup.outline)
     return "bulk" if designed else "personal"
-
-
-@lru_cache(4096)
-def is_known(host: str) -> bool:
-    """Whether this is a well-known site, on which not just anyone can have a page."""
-    return registered(host) in table("known_domains") and not is_under(host, "free_hosting")
-
-
-def is_free_mail(domain: str) -> bool:
-    return domain in table("free_mail")
 
 
 @cache
@@ -91,25 +76,24 @@ def _borrowed(words: list[str]) -> str:
 
 
 @lru_cache(1024)
-def _sender_signs(name: str, address: str, domain: str) -> tuple[tuple[str, str], ...]:
-    free, signs = is_free_mail(domain), {}
-    if not (free or is_known(domain)):
+def _sender_signs(name: str, address: str, domain: str) -> dict[str, str]:
+    free, known, signs = is_free_mail(domain), is_known(domain), {}
+    if not (free or known):
         found = {
             "SENDER_ABUSED_SUFFIX": is_under(domain, "abused_suffixes"),
             "SENDER_FREE_HOSTING": is_under(domain, "free_hosting"),
         }
         signs = {sign: domain for sign, present in found.items() if present}
-    if _DECORATED.search(name[:100]):
-        signs["NAME_DECORATED"] = name.strip()
-    if not (free or is_known(domain)) and _RUN_ON.match(address):
-        signs["MAILBOX_RUN_ON"] = address
-    # A list or a service puts other people's names on its own address, with "via".
-    words = _WORDS.findall(to_latin(name[:100]).lower())[:_MOST_WORDS]
-    if not words or "via" in words[1:] or "@" in name:
-        return tuple(signs.items())
+        if _RUN_ON.match(address):
+            signs["MAILBOX_RUN_ON"] = address
+    if _DECORATED.search(name):
+        signs["NAME_DECORATED"] = name
+    words = [word[0] for word in islice(_WORDS.finditer(to_latin(name).lower()), _MOST_WORDS)]
+    if not words or "@" in name:
+        return signs
     if not free and _fits(words, domain):
         signs["NAME_FITS_DOMAIN"] = domain
-    elif free or not is_known(domain):
+    elif free or not known:
         if not free:
             signs["NAME_UNLIKE_DOMAIN"] = f"{name} at {domain}"
         # A person's name is in the mailbox, and not in the domain.
@@ -118,50 +102,35 @@ def _sender_signs(name: str, address: str, domain: str) -> tuple[tuple[str, str]
             signs["NAME_UNLIKE_ADDRESS"] = f"{name} <{address}>"
         if borrowed := _borrowed(words):
             signs["NAME_BORROWED"] = borrowed
-    return tuple(signs.items())
+    return signs
 
 
-def _mentions(content: Content, domain: str) -> bool:
-    """Whether the opening or the end spells the start of the domain's name, in any spacing."""
-    text = f"{content.subject[:200]} {content.text[:_SEARCHED]} {content.text[-_SEARCHED:]}"
-    letters = text.lower().encode("ascii", "ignore").translate(None, _NOT_IN_NAMES)
-    return owner(domain).replace("-", "")[:8].encode() in letters
-
-
-def add_sender_reputation(
-    sample: Sample, message: Message, content: Content, evidence: Evidence | None
-) -> None:
-    """Where there is `evidence`, only a signature that it verifies counts."""
-    sample.kind = _kind_of(message, content)
-    name, address, domain = split_address(message.first.get("from", ""))
-    if "." not in domain:
+def add_sender_reputation(sample: Sample, reading: Reading) -> None:
+    """Where there is evidence, only a signature that it verifies counts."""
+    sender, evidence = reading.sender, reading.evidence
+    if "." not in sender.domain or sender.alias:
         return
-    sample.signals.update(_sender_signs(name, address, domain))
-    if is_free_mail(domain):
+    name = "" if sender.address == sender.mailing_list else sender.name
+    sample.signals |= _sender_signs(name, sender.address, sender.domain)
+    if not sender.plain:
+        sample.signals.pop("NAME_FITS_DOMAIN", None)
+    elif sender.known and not sender.relayed:
+        if evidence is None:
+            if sender.home in sender.claimed_signers:
+                sample.signals["KNOWN_SENDER_UNVERIFIED"] = sender.home
+        elif sender.home in [
+            registered(s.domain) for s in evidence.dkim or () if s.result == "pass"
+        ]:
+            sample.signals["KNOWN_SENDER_VERIFIED"] = sender.home
+
+
+def add_mention(sample: Sample, reading: Reading, view: View) -> None:
+    """Blames a view that spells the start of the sender's domain at neither end, in any spacing."""
+    sender = reading.sender
+    familiar = sender.free_mail or sender.known or sender.alias
+    if familiar or "." not in sender.domain or "NAME_FITS_DOMAIN" in sample.signals:
         return
-    if not is_known(domain):
-        if "NAME_FITS_DOMAIN" not in sample.signals and not _mentions(content, domain):
-            sample.signals["SENDER_UNMENTIONED"] = registered(domain)
-        return
-    if evidence is None:
-        signers = [*claimed_signers(message)]
-    else:
-        signers = [each.domain for each in evidence.dkim or () if each.result == "pass"]
-    if registered(domain) in map(registered, signers):
-        sign = "KNOWN_SENDER_UNVERIFIED" if evidence is None else "KNOWN_SENDER_VERIFIED"
-        sample.signals[sign] = registered(domain)
-
-
-@lru_cache(4096)
-def _link_sign(host: str) -> str:
-    if is_under(host, "free_hosting"):
-        return "LINK_FREE_HOSTING"
-    return "LINK_ABUSED_SUFFIX" if is_under(host, "abused_suffixes") and not is_known(host) else ""
-
-
-def add_link_reputation(sample: Sample, hosts: Collection[str]) -> None:
-    for host in hosts:
-        if sign := _link_sign(host):
-            sample.signals[sign] = host
-    if hosts and not any(map(is_known, hosts)):
-        sample.signals["LINK_NO_KNOWN_SITE"] = ""
+    text = f"{reading.subject[:200]} {view.text[:_SEARCHED]} {view.text[_SEARCHED:][-_SEARCHED:]}"
+    letters = text.encode("ascii", "ignore").translate(_LOWER, _NOT_IN_NAMES)
+    if owner(sender.domain).replace("-", "")[:8].encode() not in letters:
+        sample.signals["SENDER_UNMENTIONED"] = sender.home

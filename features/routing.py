@@ -10,10 +10,11 @@ from collections.abc import Sequence
 from email.utils import parsedate
 from functools import lru_cache
 
+from ..mail.domains import registered
 from ..mail.mime import Message
+from ..mail.reading import Reading
 from ..mail.received import Hop
 from ..mail.route import Route, is_authors_hop
-from .domains import registered
 from .groups import Sample
 
 MASK_DIGITS = bytes.maketrans(b"123456789", b"000000000")
@@ -22,6 +23,10 @@ FOLD = MASK_DIGITS.lower()  # and capitals become small letters
 _DYNAMIC = re.compile(
     r"\d{1,3}[-._]\d{1,3}[-._]\d{1,3}|[0-9a-f]{8}|\d{9}"
     r"|(?<![a-z])(?:[avx]?dsl|dyn|dynamic|dhcp|dial\w*|ppp\w*|pools?|cable|cpe|dip)(?![a-z])"
+)
+# Large senders number their servers too, but name them for what they are.
+_SAYS_SERVER = re.compile(
+    r"(?<![a-z])(?:e?mail|smtp|mta|mx|outbound|relay)(?:out)?(?![a-z]).*\..*\."
 )
 _DOTTED_QUAD = re.compile(r"\[\d{1,3}\.\d{1,3}\.\d{1,3}\.\d{1,3}\]")
 _IMPOSSIBLE = re.compile(r"2(?:2[4-9]|[3-5]\d)\.")  # multicast and reserved
@@ -69,7 +74,7 @@ def traits(hop: Hop) -> Sequence[str]:
     traits = []
     if not hop.name:
         traits.append("NO_REVERSE_NAME")
-    elif _DYNAMIC.search(hop.name):
+    elif _DYNAMIC.search(hop.name) and not _SAYS_SERVER.search(hop.name):
         traits.append("DYNAMIC_NAME")
     if "." not in hop.helo or not hop.helo[-1].isalpha():
         traits.append("HELO_NOT_A_HOST")
@@ -133,8 +138,9 @@ def server_hops(route: Route) -> list[tuple[Hop, str]]:
     return [claim for claim in route.claims if not is_authors_hop(*claim)]
 
 
-def add_routing(sample: Sample, message: Message, route: Route) -> None:
-    tokens = _clocks(sample, message, route)
+def add_routing(sample: Sample, reading: Reading) -> None:
+    route = reading.route
+    tokens = _clocks(sample, reading.message, route)
     if (relay := route.relay) is not None:
         for trait in traits(relay):
             sample.signals[trait] = relay.helo if "HELO" in trait else relay.name or relay.address

@@ -5,7 +5,8 @@ All are learned like any other feature. `model.points` has the points that they 
 
 from .groups import Sample, Slots, group_of, slots_of
 
-SIGNALS = {
+# These are features in pairs as well.
+_PAIRED = {
     # Routing
     "NO_REVERSE_NAME": "the sending server has no reverse name",
     "DYNAMIC_NAME": "the sending server's name looks like a home connection",
@@ -29,32 +30,6 @@ SIGNALS = {
     "NO_VISIBLE_RECIPIENT": "To holds no address",
     "MANY_RECIPIENTS": "the message names many recipients",
     "FALSE_REPLY": "the subject says Re: but the message answers nothing",
-    "EARLIER_NO_REVERSE_NAME": "the host before the relay has no reverse name",
-    "EARLIER_DYNAMIC_NAME": "the host before the relay looks like a home connection",
-    "EARLIER_HELO_NOT_A_HOST": "the host before the relay gave no host name",
-    "FREEMAIL_FROM_ELSEWHERE": "a free mailbox's address did not pass its provider",
-    "URGENT": "the message is marked urgent",
-    "SENT_FROM_HOME": "a server in the sender's own domain sent it",
-    "SENT_BY_ENVELOPE_DOMAIN": "a server in the envelope sender's domain sent it",
-    "IS_REPLY": "the message answers another",
-    "OWN_DOMAIN_FORGED": "a stranger's server sent it under the recipient's own domain",
-    "OWN_DOMAIN_UNVOUCHED": "it names the recipient's own domain, and nothing vouches for that",
-    "BOUNCE_NEVER_SENT": "it is a bounce of mail that did not come from this site",
-    # Reputation
-    "NAME_FITS_DOMAIN": "the sender's name fits its domain",
-    "NAME_UNLIKE_DOMAIN": "the sender's name does not fit its domain",
-    "NAME_UNLIKE_ADDRESS": "the sender's name has nothing to do with the address",
-    "NAME_BORROWED": "the sender's name holds that of a well-known site, which it is not",
-    "KNOWN_SENDER_VERIFIED": "a well-known domain has signed its own mail",
-    "KNOWN_SENDER_UNVERIFIED": "a well-known domain seems to have signed, which was not checked",
-    "SENDER_ABUSED_SUFFIX": "the sender's top-level domain is much used for spam",
-    "SENDER_FREE_HOSTING": "the sender's domain is one that anyone can have for free",
-    "NAME_DECORATED": "the sender's name is dressed up with odd signs",
-    "MAILBOX_RUN_ON": "the sender's address opens with a very long run of letters",
-    "SENDER_UNMENTIONED": "the message never mentions the domain that sent it",
-    "LINK_ABUSED_SUFFIX": "a link's top-level domain is much used for spam",
-    "LINK_FREE_HOSTING": "a link leads to free hosting",
-    "LINK_NO_KNOWN_SITE": "no link leads to a well-known site",
     # Misspelling
     "DISGUISED_WORD": "a word is misspelled on purpose",
     "DISGUISED_TEXT": "many words are misspelled on purpose",
@@ -69,7 +44,6 @@ SIGNALS = {
     "TEXT_CURRENCY": "the text is dense with currency signs",
     "TEXT_EMOJI": "the text has many emoji",
     "PUNCTUATION_RUN": "there are runs such as !!! or $$$",
-    "QUOTES_MAIL": "the text quotes an earlier message",
     # HTML
     "HIDDEN_TEXT": "the HTML hides a long text from the reader",
     "IMAGE_ONLY": "the message is an image with hardly any words",
@@ -90,10 +64,45 @@ SIGNALS = {
     "ATTACHED_PAGE": "an attachment is a web page",
     "ATTACHED_ARCHIVE": "an attachment is an archive",
     "ATTACHMENT_DISGUISED": "an attachment's name hides its real type",
+    "ATTACHMENT_ONLY": "the message is an attachment with hardly any words",
+    # Limits
+    "PAST_SCAN_LIMIT": "the message is padded past what the filter reads",
+}
+PAIRED = frozenset(_PAIRED)
+SIGNALS = _PAIRED | {
+    # Origin, replies and files
+    "EARLIER_NO_REVERSE_NAME": "the host before the relay has no reverse name",
+    "EARLIER_DYNAMIC_NAME": "the host before the relay looks like a home connection",
+    "EARLIER_HELO_NOT_A_HOST": "the host before the relay gave no host name",
+    "FREEMAIL_FROM_ELSEWHERE": "a free mailbox's address did not pass its provider",
+    "URGENT": "the message is marked urgent",
+    "SENT_FROM_HOME": "a server in the sender's own domain sent it",
+    "SENT_BY_ENVELOPE_DOMAIN": "a server in the envelope sender's domain sent it",
+    "IS_REPLY": "the message answers another",
+    "OWN_DOMAIN_FORGED": "a stranger's server sent it under the recipient's own domain",
+    "OWN_DOMAIN_UNVOUCHED": "it names the recipient's own domain, and nothing vouches for that",
+    "BOUNCE_NEVER_SENT": "it is a bounce of mail that did not come from this site",
+    "FALSE_ADDRESS": "From holds no address, but something that looks like one",
+    "QUOTES_MAIL": "the text quotes an earlier message",
     "PROGRAM_POSES_AS_DOCUMENT": "a program poses as a document or a picture",
     "PAGE_POSES_AS_DOCUMENT": "an attached web page poses as a document",
+    "ATTACHED_SCRIPT_PAGE": "an attached page or picture is hardly more than a script",
     "ARCHIVE_ENCRYPTED": "an attached archive needs a password",
-    "ATTACHMENT_ONLY": "the message is an attachment with hardly any words",
+    # Reputation
+    "NAME_FITS_DOMAIN": "the sender's name fits its domain",
+    "NAME_UNLIKE_DOMAIN": "the sender's name does not fit its domain",
+    "NAME_UNLIKE_ADDRESS": "the sender's name has nothing to do with the address",
+    "NAME_BORROWED": "the sender's name holds that of a well-known site, which it is not",
+    "KNOWN_SENDER_VERIFIED": "a well-known domain has signed its own mail",
+    "KNOWN_SENDER_UNVERIFIED": "a well-known domain seems to have signed, which was not checked",
+    "SENDER_ABUSED_SUFFIX": "the sender's top-level domain is much used for spam",
+    "SENDER_FREE_HOSTING": "the sender's domain is one that anyone can have for free",
+    "NAME_DECORATED": "the sender's name is dressed up with odd signs",
+    "MAILBOX_RUN_ON": "the sender's address opens with a very long run of letters",
+    "SENDER_UNMENTIONED": "the message never mentions the domain that sent it",
+    "LINK_ABUSED_SUFFIX": "a link's top-level domain is much used for spam",
+    "LINK_FREE_HOSTING": "a link leads to free hosting",
+    "LINK_NO_KNOWN_SITE": "no link leads to a well-known site",
     # DNS and authentication
     "REVERSE_NAME_UNCONFIRMED": "no reverse name leads back to the sending server",
     "HELO_UNKNOWN": "the name in the server's greeting is not in DNS",
@@ -106,14 +115,13 @@ SIGNALS = {
     "SPF_BROKEN": "the domain's SPF record is invalid",
     "DKIM_PASS": "a DKIM signature is valid",
     "FROM_AUTHENTICATED": "SPF, DKIM or a trusted forwarder vouches for From",
+    "SERVICE_MAIL_RELAYED": "a service wrote it to another, and a third party passed it on",
     "DMARC_FAIL": "DMARC fails, and the domain asks for no action",
     "DMARC_ENFORCED_FAIL": "DMARC fails, and the domain disowns such mail",
     "CLIENT_BLOCKLISTED": "the sending server is listed as a source of spam",
     "CLIENT_SHOULD_NOT_SEND": "the sender's address is listed as no mail server",
     "CLIENT_ALLOWLISTED": "the sending server is listed as trustworthy",
     "LINK_BLOCKLISTED": "a link's domain is listed",
-    # Limits
-    "PAST_SCAN_LIMIT": "the message is padded past what the filter reads",
 }
 KINDS_OF_MAIL = ("personal", "list", "bulk")
 # These have a second feature for each kind of mail, whose points add to their own.

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..config.settings import Config, Features
-from ..features.extract import read, sample_from
+from ..features.extract import sample_from
 from ..features.groups import Slots, vectorise
+from ..mail.reading import read
 from ..model.authors import author_of, hashed
 from ..model.lessons import EFFECT, EFFECT_VERSION, MARK, Layer, Records, likeness_of
 from ..model.scorer import Model
@@ -89,9 +90,9 @@ def _studied(row: Row, model: Model, config: Config) -> tuple[str, bytes, Slots 
         usable = row["features"] == lessons.features_name(model.features)
         return row["user"], row["likeness"], np.frombuffer(row["vector"], "<u4") if usable else None
     example = lessons.example_of(row)
-    reading = read(example.raw, example.envelope, config)
-    vector = vectorise(sample := sample_from(reading, example.evidence, model.features))
-    likeness = likeness_of(sample, vector, author_of(reading, example.evidence))
+    reading = read(example.raw, example.envelope, config).given(example.evidence)
+    vector = vectorise(sample := sample_from(reading, model.features))
+    likeness = likeness_of(sample, vector, author_of(reading))
     return user_named(row["user"], reading.message), likeness, vector
 
 

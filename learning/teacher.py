@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..config.settings import parse_networks
-from ..features.extract import read, sample_from, stored_evidence
+from ..features.extract import sample_from
 from ..features.groups import Slots, vectorise
 from ..mail.evidence import Evidence
 from ..mail.forwarded import unwrap
+from ..mail.reading import read
 from ..mail.values import LONGEST_USER, Envelope, Trace, total_points
 from ..model.authors import Author, author_of
 from ..model.lessons import MARK, Layer, Taught, likeness_of
@@ -115,9 +116,9 @@ class Teacher:
             ]
             return queued or Receipt("forgotten" if any(found) else "unknown")
         if envelope is None:
-            evidence = evidence or evidence_of(store, key) or stored_evidence(reading, config)
-        sample = sample_from(reading, evidence, model.features)
-        if sample.test_spam or not raw.strip():
+            evidence = evidence or evidence_of(store, key) or reading.evidence
+        sample = sample_from(reading := reading.given(evidence), model.features)
+        if reading.is_test_spam or not raw.strip():
             return Receipt("ignored")
 
         envelope = envelope or Envelope()
@@ -128,13 +129,13 @@ class Teacher:
             "key": key,
             "source": source,
             "author": reading.message.header("from")[:200],
-            "subject": reading.content.subject[:200],
+            "subject": reading.subject[:200],
             "envelope": envelope_json(envelope),
             "evidence": as_json(evidence),
             "features": features_name(model.features),
             "mail": pack(raw),
         }
-        likeness = likeness_of(sample, vector, author_of(reading, evidence))
+        likeness = likeness_of(sample, vector, author_of(reading))
         lesson = _Lesson(owner, spam, likeness, vector, columns)
         receipt = self._learn(
             lesson, earlier, lambda: self._pipeline.judge(raw, to_user, evidence=evidence).score

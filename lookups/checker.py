@@ -15,13 +15,13 @@ from msgspec.structs import asdict
 
 from ..config.settings import Dns
 from ..mail.evidence import Evidence, Listing
-from ..mail.mime import Message
+from ..mail.reading import Reading
 from ..mail.received import Hop
-from ..mail.route import Route
 from . import hosts
 from .auth.arc import check_arc
 from .auth.dkim import verify_signatures
-from .auth.dmarc import author_domain, check_dmarc
+from .auth.dkim_syntax import domain_name
+from .auth.dmarc import check_dmarc
 from .auth.spf import Spf, spf_domain
 from .errors import LookupFailed
 from .listed import DnsList
@@ -71,7 +71,7 @@ class _Inquiry:
         await asyncio.sleep(0)  # every check begins, and with warm caches it also ends
         for job in self.jobs:
             await job
-        self.listings.sort(key=lambda listing: (listing.kind, listing.zone, listing.subject))
+        self.listings.sort(key=lambda listing: (listing.role, listing.zone, listing.subject))
         self.found["listings"] = tuple(dict.fromkeys((*self.found["listings"], *self.listings)))
         self.found["unavailable"] |= self.lookups.failed
         return Evidence(**self.found)
@@ -86,20 +86,14 @@ class Checker:
         self._resolver = Resolver(dns.resolver, dns.timeout)
         self._spf = Spf()
         zones = [
-            describe(text, kind) for key, kind in SETTINGS.items() for text in getattr(dns, key)
+            describe(text, role) for key, role in SETTINGS.items() for text in getattr(dns, key)
         ]
-        self._lists = [DnsList(zone) for zone in {(z.suffix, z.kind): z for z in zones}.values()]
+        self._lists = [DnsList(zone) for zone in {(z.suffix, z.role): z for z in zones}.values()]
 
-    async def check(
-        self,
-        message: Message,
-        route: Route,
-        link_domains: Sequence[str] = (),
-        known: Evidence | None = None,
-    ) -> Evidence:
-        """Never raises. What `known` holds is kept, and not checked again."""
-        inquiry = _Inquiry(self._resolver, known)
-        await inquiry.guard(self._begin(inquiry, message, route, link_domains))
+    async def check(self, reading: Reading, link_domains: Sequence[str] = ()) -> Evidence:
+        """Never raises. What the reading's evidence holds is kept, and not checked again."""
+        inquiry = _Inquiry(self._resolver, reading.evidence)
+        await inquiry.guard(self._begin(inquiry, reading, link_domains))
         try:
             return await inquiry.finish()
         finally:
@@ -124,9 +118,10 @@ class Checker:
         self._resolver.close()
 
     async def _begin(
-        self, inquiry: _Inquiry, message: Message, route: Route, link_domains: Sequence[str]
+        self, inquiry: _Inquiry, reading: Reading, link_domains: Sequence[str]
     ) -> None:
-        author = inquiry.found["from_domain"] = author_domain(message)
+        message, route, sender = reading.message, reading.route, reading.sender
+        author = inquiry.found["from_domain"] = domain_name(sender.domain) if sender.plain else ""
         if not self.dns.enabled:
             return
         txt = inquiry.lookups.txt
@@ -141,7 +136,7 @@ class Checker:
             arc = check_arc(message.raw, author, self.arc_sealers, txt)
             inquiry.run(arc, "arc", "arc_dmarc_pass")
         for each in self._lists:
-            if each.zone.kind == "domain":
+            if each.zone.role == "domain":
                 names = dict.fromkeys(domain.lower() for domain in link_domains)
                 for domain in islice(filter(hosts.is_name, names), MAX_LINK_DOMAINS):
                     inquiry.run(inquiry.consult(each, domain))
@@ -157,7 +152,7 @@ class Checker:
         if self.dns.helo and helo and inquiry.lacks("helo"):
             inquiry.run(hosts.helo_resolves(lookups, helo), "helo")
         for each in self._lists:
-            if each.zone.kind != "domain":
+            if each.zone.role != "domain":
                 inquiry.run(inquiry.consult(each, client.address))
         if sender is None:  # not known, which is not the same as a bounce
             return []

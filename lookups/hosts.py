@@ -24,12 +24,12 @@ async def _has_address(lookups: Lookups, name: str) -> bool:
 
 async def reverse_confirmed(lookups: Lookups, client: str) -> bool:
     """Whether a reverse name of the address leads back to it (RFC 8601, 3)."""
-    zone, kind = ("ip6.arpa", "AAAA") if ":" in client else ("in-addr.arpa", "A")
+    zone, rdtype = ("ip6.arpa", "AAAA") if ":" in client else ("in-addr.arpa", "A")
     names = await lookups.get(f"{reversed_address(client)}.{zone}", "PTR")
     failure = None
     for name in names[:MAX_REVERSE_NAMES]:
         try:
-            if _parsed(client) in map(_parsed, await lookups.get(name, kind)):
+            if _parsed(client) in map(_parsed, await lookups.get(name, rdtype)):
                 return True
         except LookupFailed as error:
             failure = error

@@ -41,7 +41,7 @@ class DnsList:
     async def listings(self, lookups: Lookups, subject: str) -> list[Listing]:
         if self.healthy is False:
             return []
-        query = subject if self.zone.kind == "domain" else reversed_address(subject)
+        query = subject if self.zone.role == "domain" else reversed_address(subject)
         if self.healthy is None:
             codes, _ = await asyncio.gather(self._ask(lookups, query), self.probe(lookups))
         else:
@@ -49,8 +49,8 @@ class DnsList:
         for code in codes or ():
             if self.healthy and self.zone.refuses(code):
                 self._judge(f"it answers {code}, which is not a listing")
-        kinds = {kind for code in codes or () if self.healthy and (kind := self.zone.meaning(code))}
-        return [Listing(kind, self.zone.name, subject) for kind in sorted(kinds)]
+        roles = {role for code in codes or () if self.healthy and (role := self.zone.meaning(code))}
+        return [Listing(role, self.zone.name, subject) for role in sorted(roles)]
 
     async def _ask(
         self, lookups: Lookups, query: str, fresh: bool = False

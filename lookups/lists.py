@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..config.settings import parse_zone
 
-# The setting that names a list, and the kind of listing that it yields.
+# The setting that names a list, and the role of the listings that it yields.
 SETTINGS = {"blocklists": "client", "allowlists": "allowed", "domain_blocklists": "domain"}
 
 _KEY = re.compile(r"(?=.*\d).{12,}|.{20,}")
@@ -21,17 +21,17 @@ _REFUSAL = re.compile(r"(?!127\.).*|127\.255\.255\.\d+|127\.0\.0\.1|127\.0\.\d+\
 
 
 class Zone(NamedTuple):
-    kind: str  # client, allowed or domain
-    codes: Mapping[str, str] | None = None  # to a kind of listing, or "" for no evidence
+    role: str  # client, allowed or domain
+    codes: Mapping[str, str] | None = None  # to a listing's role, or "" for no evidence
     test_domain: str = "test"
     refusals: tuple[str, ...] = ()  # that look like listings
     name: str = ""  # public
     suffix: str = ""  # of queries, with the key
 
     def meaning(self, code: str) -> str | None:
-        """The kind of listing, "" if it says nothing, or None if the code is not documented."""
+        """The listing's role, "" if it says nothing, or None if the code is not documented."""
         if self.codes is None:
-            return self.kind if _OTHER_CODE.fullmatch(code) else None
+            return self.role if _OTHER_CODE.fullmatch(code) else None
         return None if code in self.refusals else self.codes.get(code)
 
     def refuses(self, code: str) -> bool:
@@ -40,13 +40,13 @@ class Zone(NamedTuple):
 
     def test_points(self) -> tuple[tuple[str, ...], str]:
         """Subjects of which one must be listed, and one that must not be (RFC 5782, 5)."""
-        if self.kind == "domain":
+        if self.role == "domain":
             return tuple(dict.fromkeys((self.test_domain, "test"))), "invalid"
         return ("2.0.0.127",), "1.0.0.127"
 
 
-def _codes(kind: str, numbers: Iterable[int], prefix: str = "127.0.0") -> dict[str, str]:
-    return {f"{prefix}.{number}": kind for number in numbers}
+def _codes(role: str, numbers: Iterable[int], prefix: str = "127.0.0") -> dict[str, str]:
+    return {f"{prefix}.{number}": role for number in numbers}
 
 
 def _bits(mask: int, counted: int) -> dict[str, str]:
@@ -100,11 +100,11 @@ def _public(zone: str) -> str:
     return ".".join([label for label in labels[:-2] if not _KEY.fullmatch(label)] + labels[-2:])
 
 
-def describe(text: str, kind: str) -> Zone:
+def describe(text: str, role: str) -> Zone:
     """A well-known zone is used as what it is, whichever setting names it."""
     suffix = parse_zone(text)
     name = _public(suffix)
-    return KNOWN.get(name, Zone(kind))._replace(name=name, suffix=suffix)
+    return KNOWN.get(name, Zone(role))._replace(name=name, suffix=suffix)
 
 
 @lru_cache(4096)

@@ -56,11 +56,11 @@ def _name(text: str) -> dns.name.Name:
     return dns.name.from_text(text.replace("\\", "\\\\"))
 
 
-def _value(record: Any, kind: str) -> str | bytes:
-    if kind == "TXT":
+def _value(record: Any, rdtype: str) -> str | bytes:
+    if rdtype == "TXT":
         return b"".join(record.strings)
-    if kind in ("MX", "PTR"):
-        target = record.exchange if kind == "MX" else record.target
+    if rdtype in ("MX", "PTR"):
+        target = record.exchange if rdtype == "MX" else record.target
         return b".".join(target.labels[:-1]).decode(errors="replace").lower()
     return str(record.address)
 
@@ -84,14 +84,14 @@ class Resolver:
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._sockets = asyncio.Semaphore(files // 3 if 0 < files < 12288 else 4096)
 
-    def cached(self, name: str, kind: str) -> Answer | None:
-        return self._cache.get((name, kind))
+    def cached(self, name: str, rdtype: str) -> Answer | None:
+        return self._cache.get((name, rdtype))
 
-    def ask(self, name: str, kind: str) -> asyncio.Task[Answer]:
+    def ask(self, name: str, rdtype: str) -> asyncio.Task[Answer]:
         """The query in flight for this name, which is started if there is none."""
-        key = (name, kind)
+        key = (name, rdtype)
         if key not in self._flights:
-            self._flights[key] = flight = asyncio.create_task(self._fly(name, kind))
+            self._flights[key] = flight = asyncio.create_task(self._fly(name, rdtype))
             flight.add_done_callback(lambda _: self._flights.pop(key))
         return self._flights[key]
 
@@ -118,7 +118,7 @@ class Resolver:
         self._servers = servers
         self._configured().nameservers = [dns.nameserver.Do53Nameserver(*s) for s in servers]
 
-    async def _fly(self, name: str, kind: str) -> Answer:
+    async def _fly(self, name: str, rdtype: str) -> Answer:
         # Early enough that a dead resolver is known as such by the first message's deadline.
         loop = asyncio.get_running_loop()
         alarm = loop.call_later(self.timeout * 0.25, self._suspect, time.monotonic())
@@ -126,7 +126,7 @@ class Resolver:
             async with asyncio.timeout(self.timeout):
                 await self._sockets.acquire()
                 # It ends by its own lifetime. Cancelled, uvloop would leak a half-made socket.
-                query = asyncio.create_task(self._tried(name, kind))
+                query = asyncio.create_task(self._tried(name, rdtype))
                 query.add_done_callback(lambda _: self._sockets.release())
                 records, ttl, exists = await asyncio.shield(query)
         except TimeoutError:
@@ -134,33 +134,33 @@ class Resolver:
         finally:
             alarm.cancel()
         size = 500 + len(name) + sum(60 + len(record) for record in records or ())
-        self._cache[name, kind] = answer = Answer(records, time.monotonic() + ttl, size, exists)
+        self._cache[name, rdtype] = answer = Answer(records, time.monotonic() + ttl, size, exists)
         return answer
 
     def _failure(self) -> _Reply:
         return _Reply(None, FAILURE_TTL if self.alive else 0)
 
-    async def _tried(self, name: str, kind: str) -> _Reply:
+    async def _tried(self, name: str, rdtype: str) -> _Reply:
         try:
-            return await self._query(name, kind)
+            return await self._query(name, rdtype)
         except (dns.exception.DNSException, OSError):
             return self._failure()
 
-    async def _query(self, name: str, kind: str) -> _Reply:
+    async def _query(self, name: str, rdtype: str) -> _Reply:
         try:
             question = _name(name)
         except (dns.exception.DNSException, UnicodeError):
             return _Reply((), MAX_NEGATIVE_TTL, exists=False)  # it cannot be spelled in DNS
         response: Any
         try:
-            answer = await self._configured().resolve(question, kind, raise_on_no_answer=False)
+            answer = await self._configured().resolve(question, rdtype, raise_on_no_answer=False)
             response = answer.response
         except dns.resolver.NXDOMAIN as denial:
             response = denial.kwargs["responses"][question]
         self._hear()
         chain = response.resolve_chaining()
         if chain.answer is not None:
-            records = tuple(_value(record, kind) for record in chain.answer)
+            records = tuple(_value(record, rdtype) for record in chain.answer)
             return _Reply(records, min(chain.minimum_ttl, MAX_TTL))
         limit = MAX_NEGATIVE_TTL if response.authority else BARE_NEGATIVE_TTL
         # After an alias, NXDOMAIN speaks of its target (RFC 6604, 3).
@@ -210,9 +210,9 @@ class Lookups:
         self.failed = False
         self.expires = math.inf  # when the first of the answers given runs out
 
-    async def get(self, name: str, kind: str, fresh: bool = False) -> tuple[Any, ...]:
+    async def get(self, name: str, rdtype: str, fresh: bool = False) -> tuple[Any, ...]:
         """The records of a name; none for NXDOMAIN or NODATA. Raises LookupFailed."""
-        return (await self._answer(name, kind, fresh)).records or ()
+        return (await self._answer(name, rdtype, fresh)).records or ()
 
     async def txt(self, name: str) -> Sequence[bytes]:
         return await self.get(name, "TXT")
@@ -220,22 +220,22 @@ class Lookups:
     async def exists(self, name: str) -> bool:
         return (await self._answer(name, "A", fresh=False)).exists
 
-    async def _answer(self, name: str, kind: str, fresh: bool) -> Answer:
+    async def _answer(self, name: str, rdtype: str, fresh: bool) -> Answer:
         name = name.lower().removesuffix(".")
-        answer = None if fresh else self.resolver.cached(name, kind)
+        answer = None if fresh else self.resolver.cached(name, rdtype)
         if answer is None:
-            answer = await self._wait(name, kind)
+            answer = await self._wait(name, rdtype)
         if answer is None or answer.records is None:
             self.failed = True
-            raise LookupFailed(f"no answer to a query for {kind}")
+            raise LookupFailed(f"no answer to a query for {rdtype}")
         self.expires = min(self.expires, answer.expires)
         return answer
 
-    async def _wait(self, name: str, kind: str) -> Answer | None:
+    async def _wait(self, name: str, rdtype: str) -> Answer | None:
         self.resolver.retry()
         remaining = self.deadline - time.monotonic()
         if remaining <= 0 or not self.resolver.alive:
             return None
-        flight = self.resolver.ask(name, kind)
+        flight = self.resolver.ask(name, rdtype)
         await asyncio.wait([flight], timeout=remaining)  # which leaves it running for others
         return flight.result() if flight.done() and not flight.cancelled() else None

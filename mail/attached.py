@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .archives.budget import Budget
-from .archives.listing import Listing, list_file
+from .archives.listing import Contents, list_file
 from .archives.parts import files_of
 from .mime import Message, Part
 
@@ -11,18 +11,13 @@ from .mime import Message, Part
 class File(NamedTuple):
     part: Part
     head: bytes  # its first bytes
-    inside: Listing  # empty and complete unless it holds other files
+    inside: Contents  # empty and complete unless it holds other files
 
 
 def attached_files(message: Message) -> tuple[File, ...]:
     """Every part that has a name, is not text or holds files, whether or not a reader shows it."""
     budget = Budget(len(message.raw))
     return tuple(
-        File(part, head, list_file(name, content, budget) if content else Listing())
+        File(part, head, list_file(name, content, budget) if content else Contents())
         for part, name, head, content in files_of(message, budget)
     )
-
-
-def file_names(files: tuple[File, ...]) -> list[str]:
-    """The names of the files, each archive's followed by those inside it."""
-    return [name for file in files for name in (file.part.filename, *file.inside.names) if name]

@@ -80,7 +80,7 @@ def _value(text: str) -> str:
 def lexemes(value: str) -> Iterator[tuple[str, str]]:
     """Splits a structured field (RFC 5322, 3.2) into "text", "quoted" and "comment" pieces.
 
-    Escapes are resolved. A quoted string or comment that never closes is of the kind "open".
+    Escapes are resolved. A quoted string or comment that never closes is of the form "open".
     """
     depth, quoted = 0, False
     held: list[str] = []
@@ -107,7 +107,7 @@ def authserv_id(value: str) -> str:
     """Whose field this claims to be, as the most lenient reader would see it."""
     if "=?" in value:
         value = decode_header(value.encode("latin-1", "replace").decode("latin-1"))
-    plain = "".join(" " if kind == "comment" else text for kind, text in lexemes(value))
+    plain = "".join(" " if form == "comment" else text for form, text in lexemes(value))
     found = _ID.match(plain.replace("\\", ""))
     return found[1].lower().rstrip(".") if found else ""
 
@@ -128,16 +128,16 @@ def may_claim(value: bytes, own_id: str) -> bool:
 def _split(value: str) -> list[tuple[list[str], list[str]]]:
     """The text and the comments of each clause. Quoted text is %-encoded, so that it is inert."""
     clauses: list[tuple[list[str], list[str]]] = [([], [])]
-    for kind, text in lexemes(value):
-        if kind == "open":
+    for form, text in lexemes(value):
+        if form == "open":
             return clauses[:-1]
-        if kind == "comment":
+        if form == "comment":
             if text.count('"') % 2:
                 # A verifier copied a quoted address with a ")" in it: the rest is the sender's.
                 return clauses
             clauses[-1][0].append(" ")
             clauses[-1][1].append(text)
-        elif kind == "quoted":
+        elif form == "quoted":
             clauses[-1][0].append(f'"{quote(text, safe="", errors="replace")}"')
         elif text.startswith("\\"):
             clauses[-1][0].append("?")

@@ -33,7 +33,9 @@ _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{1,60})\?([bBqQ])\?([^?]*)\?=")
 _PARAMETER = re.compile(r'(?<![^\s;"])([^\s=;"]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+)"?|([^;]*))', re.S)
 _EXTENDED_NAME = re.compile(r"([^*]+)(?:\*(\d{1,3}))?(\*?)")
-_PADDED_BREAK = re.compile(rb"= \n")
+_PADDED_BREAK = re.compile(rb"= (?=\r?\n)")
+_OVERRIDDEN = re.compile("\u202e([^\u202c\n]*+)\u202c?")
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff]")  # Hebrew, Arabic and their neighbours
 _NOT_BASE64 = bytes(b for b in range(256) if not (bytes([b]).isalnum() or b in b"+/="))
 
 
@@ -87,12 +89,13 @@ def decode_text(data: bytes, charset: str) -> str:
     return text.encode(errors="replace").decode() if codec == "utf-7" else text
 
 
-def with_lf(data: bytes) -> bytes:
-    """CRLF becomes LF. Single bytes are replaced several times faster than a pair."""
-    if b"\r" not in data:
-        return data
-    plain = data.replace(b"\r", b"")
-    return plain if plain.replace(b"\n", b"\r\n") == data else data.replace(b"\r\n", b"\n")
+def as_displayed(text: str) -> str:
+    """With the letters that a right-to-left override turns round in the order that they show."""
+    if "\u202e" not in text:
+        return text
+    return _OVERRIDDEN.sub(
+        lambda run: run[1] if _RIGHT_TO_LEFT.search(run[1]) else run[1][::-1], text
+    )
 
 
 def decode_base64(data: bytes) -> bytes:
@@ -109,7 +112,7 @@ def decode_transfer(data: bytes, encoding: str) -> bytes:
     if encoding.startswith("base64"):
         return decode_base64(data)
     if encoding.startswith("quoted"):
-        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", data))
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=", data))
     return data
 
 
@@ -126,11 +129,11 @@ def decode_header(value: str, charset: str = "") -> str:
     runs: list[tuple[str, list[bytes]]] = []
     pieces = _ENCODED_WORD.split(value)
     for at in range(0, len(pieces) - 1, 4):
-        before, label, kind, text = pieces[at : at + 4]
+        before, label, encoding, text = pieces[at : at + 4]
         if before.strip() or (before and not at):
             runs.append(("utf-8", [before.encode()]))
         data = text.encode()
-        data = decode_base64(data) if kind in "bB" else binascii.a2b_qp(data, header=True)
+        data = decode_base64(data) if encoding in "bB" else binascii.a2b_qp(data, header=True)
         label = label.partition("*")[0].lower()
         if not runs or runs[-1][0] != label:
             runs.append((label, []))

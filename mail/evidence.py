@@ -4,7 +4,7 @@ None means that a check was not made or got no answer. That is no evidence eithe
 is the result "temperror".
 """
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Signature(Struct, frozen=True):
@@ -14,7 +14,8 @@ class Signature(Struct, frozen=True):
 
 
 class Listing(Struct, frozen=True):
-    kind: str  # client (a source of spam), policy (should not send directly), allowed, or domain
+    # client (a source of spam), policy (should not send directly), allowed, or domain
+    role: str = field(name="kind")
     zone: str  # the list's public name, never with a key
     subject: str  # the address or domain that is listed
 

@@ -44,25 +44,27 @@ def _is_automatic(message: Message) -> bool:
     """Bounces and lists' digests enclose mail too, but accuse nobody."""
     first = message.first
     return (
-        message.root.kind in ("multipart/report", "multipart/digest")
+        message.root.media_type in ("multipart/report", "multipart/digest")
         or first.get("return-path", "").strip() == "<>"
         or first.get("auto-submitted", "no").lower() != "no"
         or "mailer-daemon" in first.get("from", "").lower()
         or "x-failed-recipients" in first
-        or "list-id" in first
+        or "list-id" in first  # a mere claim will do: it can only keep an accusation out
     )
 
 
 def _attached(part: Part) -> list[Part]:
     """The attached messages, but not those that they enclose in turn."""
-    if part.kind in ("message/rfc822", "message/global") or part.filename.lower().endswith(".eml"):
+    if part.media_type in ("message/rfc822", "message/global") or part.filename.lower().endswith(
+        ".eml"
+    ):
         return [part]
     return [found for child in part.children for found in _attached(child)]
 
 
 def _content(part: Part) -> bytes:
     if part.encoding in ("base64", "quoted-printable"):
-        return part.data(part.end - part.start)
+        return part.data(part.size)
     return part.raw[part.start : part.end]
 
 

@@ -8,9 +8,10 @@ from urllib.parse import unquote
 from turbohtml.extract import normalize_url
 
 _URL_SYNTAX = re.compile(r"[\s/\\?#@:%]")
-# Of a link in lower case: what stands before an @, and the host.
+# What stands before an @, and the host. Nothing is cut first, or the one could pass for the other.
 AUTHORITY = re.compile(
-    r"(?:https?:[/\\]*|(?=www\.))(?:([^/\\?#]*)@)?(\[[0-9a-f:.]{2,45}\]|[^/\\?#:\s]{1,253})"
+    r"(?:(?i:https?):[/\\]*+|(?=(?i:www)\.))(?:([^/\\?#]*)@)?"
+    r"(\[[0-9a-fA-F:.]{2,45}\]|[^/\\?#:\s]{1,253})"
 )
 
 
@@ -29,10 +30,9 @@ def from_field(text: str) -> str:
 
 def host_of(link: str) -> str:
     """The host that a browser would go to, or "" if this is no link to the web."""
-    return _host_of(link[:500])
+    return _spelled(match[2]) if (match := AUTHORITY.match(link)) else ""
 
 
-@lru_cache(512)  # each link of a message is asked about several times
-def _host_of(link: str) -> str:
-    match = AUTHORITY.match(link.lower())
-    return ascii_name(unquote(match[2]).lower()).rstrip(".,;") if match else ""
+@lru_cache(1024)
+def _spelled(host: str) -> str:
+    return ascii_name(unquote(host).lower()).rstrip(".,;")

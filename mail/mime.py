@@ -3,16 +3,13 @@
 The work is bounded by the limits below, and any bytes give a Message. A limit that was
 reached is named in `Message.exceeded`, since padding a message is itself evidence. Past a
 limit both ends are read, because padding may stand before what it hides or after it. Bodies are
-not copied or decoded until they are asked for, and CRLF reads the same as LF.
+not copied or decoded until they are asked for.
 """
 
 import re
-from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
-from .allowance import Allowance
-from .decoding import decode_header, decode_text, decode_transfer, parse_parameters, with_lf
+from .decoding import decode_header, decode_text, decode_transfer, parse_parameters
 
 MAX_HEADER_BYTES = 256 * 1024  # of each message, the headers of its parts included
 MAX_FIELDS = 1000
@@ -37,13 +34,12 @@ _FIELD = re.compile(r"\n([!-9;-~]+) *: *(.*)")
 _LAST_WRAPPER = re.compile(rb"(?is).*\n(?=content-type:\s{0,99}(?:multipart/|message/rfc822))")
 _DELIMITER_END = re.compile(rb"(--)|[ \t\r]{0,200}(?:\n|\Z)")
 
-T = TypeVar("T")
 Fields = list[tuple[str, str]]  # lower-case name; unfolded value, its bytes as Latin-1
 
 
 @dataclass(slots=True, eq=False)
 class Part:
-    kind: str  # such as "text/plain"
+    media_type: str  # such as "text/plain"
     charset: str
     encoding: str
     filename: str
@@ -54,30 +50,28 @@ class Part:
     children: list["Part"] = field(default_factory=list)
     content_id: str = ""
     root_id: str = ""  # of a multipart/related: the Content-ID of the part that is shown
-    _decoded: tuple[int, bytes] = field(default=(-1, b""), repr=False)  # up to where, and what
+
+    @property
+    def size(self) -> int:
+        """As it is encoded."""
+        return self.end - self.start
 
     def data(self, limit: int) -> bytes:
         """The content of the first `limit` encoded bytes."""
-        stop = min(self.end, self.start + limit)
-        if self._decoded[0] != stop:
-            self._decoded = stop, self._decode(self.start, stop)
-        return self._decoded[1]
+        return self._decode(self.start, min(self.end, self.start + limit))
 
     def ends(self, limit: int) -> bytes:
         """The content, less its middle if there are more than `limit` encoded bytes."""
-        if self.end - self.start <= limit:
+        if self.size <= limit:
             return self.data(limit)
         half = limit // 8 * 4  # whole units of base64 and of UTF-16
-        resume = self.end - half - (self.end - self.start) % -4
+        resume = self.end - half - self.size % -4
         if self.encoding.startswith("base64"):
             resume = self.raw.find(b"\n", resume, resume + min(half, _LONGEST_LINE)) + 1 or resume
         return self._decode(self.start, self.start + half) + self._decode(resume, self.end)
 
     def _decode(self, start: int, stop: int) -> bytes:
-        encoded = self.raw[start:stop]
-        if not self.charset.startswith("utf-16") or self.encoding.startswith("quoted"):
-            encoded = with_lf(encoded)
-        return decode_transfer(encoded, self.encoding)
+        return decode_transfer(self.raw[start:stop], self.encoding)
 
     def text(self, limit: int) -> str:
         return decode_text(self.data(limit), self.charset)
@@ -86,26 +80,10 @@ class Part:
 class Message:
     """One message. `parts` lists every part of the tree under `root`, parents first."""
 
-    __slots__ = (
-        "_encoded_room",
-        "_header_room",
-        "_spare",
-        "allowance",
-        "exceeded",
-        "fields",
-        "first",
-        "found",
-        "parts",
-        "raw",
-        "root",
-    )
-
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.parts: list[Part] = []
         self.exceeded: set[str] = set()
-        self.allowance = Allowance(len(raw))
-        self.found: dict[Hashable, Any] = {}
         self._header_room = MAX_HEADER_BYTES
         self._encoded_room = MAX_ENCODED_MESSAGES
         self._spare = _SPARE_PARTS
@@ -113,13 +91,6 @@ class Message:
         self.fields, body = self._read_fields(raw, start, len(raw))
         self.first = dict(reversed(self.fields))
         self.root = self._read_part(raw, self.first, body, len(raw), 0, "text/plain")
-
-    def once(self, key: Hashable, find: Callable[[], T]) -> T:
-        """What `find` gives, which is worked out for the first caller with this key."""
-        if key not in self.found:
-            self.found[key] = find()
-        result: T = self.found[key]
-        return result
 
     def header(self, name: str) -> str:
         """The decoded text of the first field of this lower-case name, or nothing."""
@@ -170,11 +141,11 @@ class Message:
     def _read_part(
         self, raw: bytes, fields: dict[str, str], start: int, end: int, depth: int, default: str
     ) -> Part:
-        kind, parameters = parse_parameters(fields.get("content-type", ""))
+        media_type, parameters = parse_parameters(fields.get("content-type", ""))
         disposition, named = parse_parameters(fields.get("content-disposition", ""))
         filename = named.get("filename") or parameters.get("name", "")
         part = Part(
-            kind if "/" in kind else default,
+            media_type if "/" in media_type else default,
             parameters.get("charset", "").partition(" ")[0].lower(),
             fields.get("content-transfer-encoding", "").lower().strip("\"';"),
             filename and decode_header(filename),
@@ -187,16 +158,16 @@ class Message:
         )
         self.parts.append(part)
         spans = []
-        if part.kind.startswith("multipart/"):
+        if part.media_type.startswith("multipart/"):
             spans = self._split(raw, parameters.get("boundary", ""), start, end)
             if not spans:
-                part.kind = "text/plain"  # readers show a multipart with no parts as text
-        elif part.kind in ("message/rfc822", "message/global"):
+                part.media_type = "text/plain"  # readers show a multipart with no parts as text
+        elif part.media_type in ("message/rfc822", "message/global"):
             if part.encoding == "base64":  # against RFC 2046, 5.2.1, but readers open it
                 raw, start = self._open(part), 0
                 end = len(raw)
             spans = [(start, end)]
-        inner_default = "message/rfc822" if part.kind == "multipart/digest" else "text/plain"
+        inner_default = "message/rfc822" if part.media_type == "multipart/digest" else "text/plain"
         for number, (first, last) in enumerate(spans):
             known = len(self.parts)
             if beyond := depth >= MAX_DEPTH or known >= MAX_PARTS:
@@ -217,9 +188,9 @@ class Message:
     def _open(self, part: Part) -> bytes:
         """An attached message in base64. Each has some room of its own, as each header has."""
         room = min(max(self._encoded_room, 2 * MAX_FIELD_LENGTH), MAX_ENCODED_MESSAGE)
-        if part.end - part.start > room:
+        if part.size > room:
             self.exceeded.add("parts")
-        self._encoded_room -= min(room, part.end - part.start)
+        self._encoded_room -= min(room, part.size)
         return part.ends(room)
 
     def _split(self, raw: bytes, boundary: str, start: int, end: int) -> list[tuple[int, int]]:
@@ -249,7 +220,7 @@ class Message:
 
 
 def _holds_content(part: Part) -> bool:
-    return part.end > part.start and not part.kind.startswith("multipart/")
+    return part.size > 0 and not part.media_type.startswith("multipart/")
 
 
 def _before_last(raw: bytes, delimiter: bytes, start: int, end: int) -> int:

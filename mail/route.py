@@ -41,6 +41,10 @@ class Route(NamedTuple):
     recipient_domains: tuple[str, ...] = ()  # as the relay named them; none if that is not known
     complete: bool = True  # False if there were more than MAX_HOPS
 
+    @property
+    def sender_domain(self) -> str:
+        return self.sender.rpartition("@")[2][:253] if self.sender and "@" in self.sender else ""
+
 
 def is_authors_hop(hop: Hop, field: str) -> bool:
     """Whether the field says that its client logged in, as an author does at their provider."""

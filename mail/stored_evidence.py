@@ -29,10 +29,10 @@ def evidence_fields(own_id: str, evidence: Evidence) -> list[tuple[str, str]]:
         words.append(f"sender={evidence.sender_domain}")
     if evidence.arc_dmarc_pass:
         words.append("arc=trusted")
-    # Those of each kind first, so that a cut loses no signal.
-    first = {listing.kind: listing for listing in reversed(evidence.listings)}
+    # Those of each role first, so that a cut loses no signal.
+    first = {listing.role: listing for listing in reversed(evidence.listings)}
     for listing in list(dict.fromkeys([*first.values(), *evidence.listings]))[:_MOST_LISTINGS]:
-        parts = listing.kind, listing.zone, listing.subject
+        parts = listing.role, listing.zone, listing.subject
         words.append("listed=" + "/".join(_UNSAFE.sub("_", part[:253]) for part in parts))
     fields = [("Authentication-Results", format_results(own_id, evidence))]
     gap = " " if sum(map(len, words)) < 200 else "\n\t"
@@ -51,8 +51,6 @@ def verified_in_front(message: Message, route: Route, ids: tuple[str, ...]) -> E
 
 def recorded_by_us(message: Message, route: Route, own_id: str) -> Evidence | None:
     """What we found when this stored message was delivered."""
-    if "authentication-results" not in message.first:
-        return None
     names = [name for name, _ in message.fields]
     # Mail from inside has no untrusted hop, and our fields stand above its earliest one.
     last_hop = len(names) - names[::-1].index("received") if "received" in names else 0

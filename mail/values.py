@@ -10,6 +10,9 @@ from .evidence import Evidence
 
 LONGEST_USER = 320  # characters, as of an address; PostgreSQL could not index much more
 
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+OVERLOADED = "load"  # why a message is unscanned, if its entrance should defer it
+
 
 class Envelope(NamedTuple):
     """What the SMTP session says about a message. None means unknown."""
@@ -86,6 +89,10 @@ class Verdict(NamedTuple):
     @property
     def outcome(self) -> str:
         return "unscanned" if self.unscanned else "spam" if self.spam else "ham"
+
+    @property
+    def overloaded(self) -> bool:
+        return self.unscanned == OVERLOADED
 
     @classmethod
     def failed(cls, why: str, threshold: float = 0.0, own_id: str = "") -> "Verdict":

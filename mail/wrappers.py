@@ -11,16 +11,16 @@ from functools import lru_cache
 from string import ascii_lowercase, ascii_uppercase, digits
 from urllib.parse import unquote
 
-from .allowance import LINK, Allowance
 from .hostnames import host_of
 
 MAX_NESTING = 8
-MAX_WRAPPED = 1000  # links unwrapped in one text
 _LONGEST = 8192  # characters of a link that are read
 
 _Decoder = Callable[[str], str]  # from what follows the host to the target, or to ""
 _BASE64 = f"{ascii_uppercase}{ascii_lowercase}{digits}-_"
 _AFTER_HOST = re.compile(r"https?://[^/\\?#]*(.*)", re.I | re.S)
+_ONE_SLASH = re.compile(r"^(https?:)/(?!/)", re.I)
+_HOST = re.compile(r"://([\w.-]{1,80})")
 _PROOFPOINT_3 = re.compile(r"/v3/__(.+?)(?:__;([\w-]*)|$)", re.A)
 _PROOFPOINT_MARK = re.compile(r"\*(?:\*([\w-]))?", re.A)
 _PROOFPOINT_2 = str.maketrans("-_", "%/")
@@ -55,7 +55,7 @@ def _proofpoint_3(rest: str) -> str:
             run += character
         return run
 
-    return re.sub(r"^(https?:)/(?!/)", r"\1//", _PROOFPOINT_MARK.sub(restore, match[1]))
+    return _PROOFPOINT_MARK.sub(restore, match[1])
 
 
 _PROOFPOINT = (
@@ -112,6 +112,10 @@ def _decoders(host: str) -> tuple[_Decoder, ...]:
     return _DECODERS[match.lastindex - 1] if match and match.lastindex else ()
 
 
+def is_wrapper(host: str) -> bool:
+    return bool(_decoders(host)) or is_gateway(host)
+
+
 @lru_cache(4096)
 def is_gateway(host: str) -> bool:
     """A link that is still on such a host when it has been unwrapped hides its target."""
@@ -127,7 +131,7 @@ def unwrap(link: str) -> str:
         targets = (decode(rest[1]).strip() for decode in decoders)
         if not (target := next(filter(host_of, targets), "")):
             break
-        link = target
+        link = _ONE_SLASH.sub(r"\1//", target)  # gateways fold the two into one
     return link
 
 
@@ -140,10 +144,7 @@ def _unwrap_match(match: re.Match[str]) -> str:
     return "%20".join(target.split()) + match[0][len(link) :]
 
 
-def unwrap_text(text: str, allowance: Allowance | None = None) -> str:
+def unwrap_text(text: str) -> str:
     """The text as its author wrote it, with each target in the place of its wrapper."""
-    allowance = allowance or Allowance(len(text))
-    if "://" in text and (most := min(MAX_WRAPPED, allowance.left // LINK)) > 0:
-        text, count = _IN_TEXT.subn(_unwrap_match, text, most)
-        allowance.left -= LINK * count
-    return text
+    wrapped = any(map(is_wrapper, set(_HOST.findall(text))))
+    return _IN_TEXT.sub(_unwrap_match, text) if wrapped else text

@@ -15,6 +15,7 @@ from .smtp.mailboxes import are_mailboxes
 
 # It does not say "honeypot", since the sender may get to read it.
 NOT_KEPT_REPLY = b"451 4.3.0 mailsift cannot write to its store, try again later"
+OVERLOADED_REPLY = b"451 4.3.2 mailsift is too busy to scan this message, try again later"
 REJECT_REPLY = b"550 5.7.1 This message was refused as spam"
 SPAM_LIMIT_REPLY = b"451 4.7.1 This account has sent too much spam, try again later"
 
@@ -23,13 +24,15 @@ class Action(Enum):
     DELIVER = auto()
     REJECT = auto()
     DISCARD = auto()
-    DEFER = auto()
+    DEFER = auto()  # for the honeypots' copy
+    DEFER_FOR_LOAD = auto()
 
 
 _FATES = {
     Action.REJECT: Fate("refused"),
     Action.DISCARD: Fate("caught"),
     Action.DEFER: Fate("deferred"),
+    Action.DEFER_FOR_LOAD: Fate("deferred"),
 }
 
 
@@ -84,7 +87,9 @@ async def decide(
     verdict = await entrance.judge(raw, judged)
     decision = Decision(Action.DELIVER, verdict, raw, judged, to_honeypots, entrance)
     only_copy = bool(honeypots) and not (envelope.recipients or honeypots_go_on)
-    if only_copy and not await decision.keep_copy():
+    if entrance.defers(verdict):
+        decision.action = Action.DEFER_FOR_LOAD
+    elif only_copy and not await decision.keep_copy():
         decision.action = Action.DEFER
     elif only_copy and all_recipients_known:
         decision.action = Action.DISCARD

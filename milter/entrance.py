@@ -164,6 +164,10 @@ class Entrance(ABC):
             log.exception("the scan failed, so the message goes on unscanned")
             return Verdict.failed("error", own_id=self.config().authentication.own_id)
 
+    def defers(self, verdict: Verdict) -> bool:
+        """Whether the message must come again, because other mail left no time to scan it."""
+        return verdict.overloaded and not self.config().actions.shadow
+
     def too_big_to_scan(self, envelope: Envelope, size: int) -> Verdict:
         """The verdict on a message that goes on for its size. It is counted and journalled."""
         verdict = Verdict.failed("size", own_id=self.config().authentication.own_id)

@@ -27,9 +27,9 @@ from cryptography.hazmat.primitives.serialization import (
 from ..config.settings import Signing, SigningKey
 from ..lookups.auth.canonical import SignedMail
 from ..lookups.auth.dkim_syntax import domain_name, split_message
-from ..lookups.auth.dmarc import author_domain
 from ..mail.mime import Message
 from ..mail.received import canonical_address, parse_received
+from ..mail.sender import from_mailbox
 from ..mail.values import Envelope
 from .access import is_allowed
 
@@ -93,7 +93,8 @@ def signatures(signing: Signing, raw: bytes, envelope: Envelope, login: str | No
     """The values of the fields to add, folded with LF. `login` is None for mail that `is_local`."""
     try:
         parts = split_message(raw)
-        author = author_domain(Message(raw[: parts[1]])) if parts else ""
+        mailbox = from_mailbox(Message(raw[: parts[1]])) if parts else None
+        author = domain_name(mailbox.domain) if mailbox and mailbox.plain else ""
         if not (parts and author):
             return not_signed(envelope, "it has no single From address")
         keys = _keys_for(signing, author)
@@ -116,11 +117,11 @@ def not_signed(envelope: Envelope, reason: str) -> list[bytes]:
 def key_record(private: "PrivateKey") -> str:
     """The text to publish in DNS."""
     if isinstance(private, Ed25519PrivateKey):
-        kind, public = "ed25519", private.public_key().public_bytes_raw()
+        algorithm, public = "ed25519", private.public_key().public_bytes_raw()
     else:
-        kind = "rsa"
+        algorithm = "rsa"
         public = private.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
-    return f"v=DKIM1; k={kind}; p={b64encode(public).decode()}"
+    return f"v=DKIM1; k={algorithm}; p={b64encode(public).decode()}"
 
 
 def zone_line(key: SigningKey, private: "PrivateKey") -> str:
@@ -153,9 +154,9 @@ def _signature(mail: SignedMail, key: SigningKey) -> bytes:
         if name in OVERSIGNED or name in mail.fields
         for _ in range(len(mail.fields.get(name, ())) + 1)
     ]
-    kind = "ed25519" if isinstance(private, Ed25519PrivateKey) else "rsa"
+    algorithm = "ed25519" if isinstance(private, Ed25519PrivateKey) else "rsa"
     lines = [
-        f" v=1; a={kind}-sha256; c=relaxed/relaxed; t={int(time.time())};",
+        f" v=1; a={algorithm}-sha256; c=relaxed/relaxed; t={int(time.time())};",
         f"d={key.domain}; s={key.selector};",
         *(line.replace(" ", "") for line in wrap(f"h={': '.join(names)};", break_on_hyphens=False)),
         f"bh={b64encode(mail.body_hash(relaxed=True)[0]).decode()};",

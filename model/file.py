@@ -90,7 +90,7 @@ def dump_model(model: Model) -> bytes:
     }
     if model.seen is not None:
         values |= {"seen.keys": model.seen.keys, "seen.scores": model.seen.scores}
-    arrays = {name: values[name].astype(kind) for name, kind in _types_of(values).items()}
+    arrays = {name: values[name].astype(dtype) for name, dtype in _types_of(values).items()}
     description = _Description(
         FORMAT_VERSION,
         FEATURE_VERSION,
@@ -175,8 +175,8 @@ def _check_versions(versions: _Versions) -> None:
 
 def _check_shapes(arrays: Arrays) -> None:
     """The checksum covers the bytes of the arrays, but not what the header says they are."""
-    for name, kind in _types_of(arrays).items():
-        if arrays[name].dtype != kind or arrays[name].ndim != 1:
+    for name, dtype in _types_of(arrays).items():
+        if arrays[name].dtype != dtype or arrays[name].ndim != 1:
             raise ValueError(f"its array {name} has the wrong type or shape")
     held_out = {len(arrays[name]) for name in _TYPES if name.startswith("held_out.")}
     if len(held_out) > 1 or len(arrays["gaps"]) != len(arrays["weights"]):

@@ -16,7 +16,7 @@ from ..features.groups import Sample, Slots
 from ..mail.values import Reason
 from . import points
 from .authors import Author, hashed
-from .likeness import SKETCH, alike, sketch_of
+from .near_duplicates import SKETCH, near_duplicates, sketch_of
 from .scorer import Floats, Weights, feature_values
 
 SITE = ""  # the user of the admin's lessons
@@ -85,7 +85,7 @@ class Layer(NamedTuple):
         """Which lessons this message says the same as, and which hold for its author."""
         marks, spam = self.marks, self.marks["spam"]
         same = np.zeros(len(marks), bool)
-        same[alike(marks["sketch"], marks["stretch"], vector)] = True
+        same[near_duplicates(marks["sketch"], marks["stretch"], vector)] = True
         vouched = _is(marks["vouched"], author.vouched)
         # A report rests on nothing less. A rescue also holds for mail that comes the same way.
         by_author = vouched | (~spam & _is(marks["path"], author.path))
@@ -155,5 +155,5 @@ def _settle(
         return [Reason("LEARNED_SPAM", max(0.0, points.SETTLED - lead), f"{what} in spam")]
     credit = max(0.0, points.SETTLED + lead)
     if not same.any():
-        credit = min(credit, points.VOUCHED + max(0.0, float(mark["score"]) - threshold))
+        credit = min(credit, points.RESCUED_AUTHOR + max(0.0, float(mark["score"]) - threshold))
     return [Reason("LEARNED_HAM", -credit, f"{what} in ham")]

@@ -51,19 +51,11 @@ STARTING_POINTS = {
     "ATTACHMENT_DISGUISED": 3.0,
     "DISGUISED_TEXT": 4.0,
     "PAST_SCAN_LIMIT": 4.0,
-    # Never honest. With the two signals that come with it, this makes 17 points: enough to
-    # outweigh an innocent note from a sound server, which may score -8.
-    "PROGRAM_POSES_AS_DOCUMENT": 12.0,
     # The usual form of a false login page, but a document that was exported is named so too.
     "PAGE_POSES_AS_DOCUMENT": 6.0,
     # It keeps virus scanners out, but payslips are sent that way too.
     "ARCHIVE_ENCRYPTED": 1.5,
-    # The words of such mail are an admin's, and often score as low as -3. Eight points tag
-    # it unless something else speaks for it, since a site's own machines can look the same.
-    "OWN_DOMAIN_FORGED": 8.0,
-    # A bounce scores lower still, near -8, and what it encloses leaves less doubt.
-    "BOUNCE_NEVER_SENT": 14.0,
-    # The same claim with a likely excuse, such as a list, a service or a host of the site's own.
+    # Our own domain in From, with a likely excuse, such as a list, a service or a web host.
     "OWN_DOMAIN_UNVOUCHED": 0.5,
     # Good signs that any sender can produce, so none is worth much.
     "SENT_FROM_HOME": -0.7,
@@ -105,10 +97,8 @@ FIXED_SIGNALS = ("KNOWN_SENDER_UNVERIFIED",)
 PASSAGE_HANDICAP = 3.0
 # Mail that scores this already is spam at any sensible threshold, so it is spared the work.
 SURELY_SPAM = 15.0
-# Nor is the main text read again if signs that nobody can forge come to this,
-VOUCHED_FOR = -3.0
-# or if all but the text comes to less than this. 19 in 20 spam texts earn under 13 points, so
-# nearly all such mail would pass with its spam in the open, and padding gains the sender little.
+# Nor is the main text read again if all else comes to less than this. 19 in 20 spam texts earn
+# under 13 points, so nearly all such mail would pass with its spam in the open.
 BEYOND_ANY_TEXT = -7.0
 # A text earns about this many times the points of its words. A passage that would leave the
 # score below 0 by this estimate is not scored.
@@ -126,15 +116,18 @@ SURELY_GOOD = -10.0
 # so it is not enough by itself.
 QR_CODE_ONLY = 4.0
 
+# The least score of mail with a near-certain sign: odds of some 300 to 1.
+FLOOR = 10.0
+
 # Correspondents. Enough for doubtful mail, but not for plain spam from a friend's stolen account.
 CORRESPONDENT = -4.0
 REPLY_TO_OWN = -3.0
 
 # Lessons. Mail like a lesson's lands this far past the threshold, clear of small differences.
 SETTLED = 3.0
-# A rescue gives other mail of its author at most this, over what the rescued one needed. That
-# is less than a program in disguise costs, since a friend's account can be stolen.
-VOUCHED = 12.0
+# A rescue gives other mail of its author at most this, over what the rescued one needed. It is
+# bounded, since a friend's account can be stolen.
+RESCUED_AUTHOR = 12.0
 # For each reported address of one small domain, and for all: it may be a provider that we lack.
 REPORTED_ADDRESS, REPORTED_DOMAIN = 4.0, 12.0
 # The scores that a lesson's step aims at. Beyond them the model is right already.

@@ -1,13 +1,13 @@
 """The credit for mail from someone whom the recipient has written to.
 
-Anyone can forge From and In-Reply-To, so there is no credit without an authenticated author.
+Anyone can forge From and In-Reply-To, so there is no credit unless SPF or DKIM vouches.
 """
 
 import re
 from collections.abc import Iterable, Sequence
 
 from ..mail.addresses import mailbox_of
-from ..mail.mime import Message
+from ..mail.reading import Reading
 from ..mail.values import Reason
 from ..model import points
 from ..store.correspondents import ADDRESS, MESSAGE_ID
@@ -39,18 +39,17 @@ class Correspondents:
         known = (self._known.get((mailbox_of(user), ADDRESS.name), ()) for user in recipients)
         return any(address in addresses for addresses in known)
 
-    def reasons(
-        self, message: Message, authenticated_author: str, recipients: Sequence[str]
-    ) -> list[Reason]:
+    def reasons(self, reading: Reading, recipients: Sequence[str]) -> list[Reason]:
         """Nothing for a delivery to several users: one's friend is a stranger to the next."""
         users = {mailbox_of(recipient) for recipient in recipients}
-        if not authenticated_author or len(users) != 1:
+        if not reading.sender.vouched or len(users) != 1:
             return []
         (user,), reasons = users, []
-        if authenticated_author.lower() in self._known.get((user, ADDRESS.name), ()):
+        if reading.sender.address in self._known.get((user, ADDRESS.name), ()):
             reasons.append(CORRESPONDENT)
         if own := self._known.get((user, MESSAGE_ID.name)):
-            cited = " ".join(message.first.get(name, "") for name in ("in-reply-to", "references"))
+            first = reading.message.first
+            cited = " ".join(first.get(name, "") for name in ("in-reply-to", "references"))
             if not own.isdisjoint(message_ids(cited)):
                 reasons.append(REPLY)
         return reasons

@@ -4,11 +4,11 @@ Each step is worked out after those that it outranks, and takes as many points a
 overrule them. So the reasons always add up to a score that agrees with the decision.
 """
 
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 from ..config.settings import Action, Config, Protected, Senders
-from ..features.evidence import is_authenticated
 from ..features.groups import Slots
 from ..mail.values import Reason, total_points
 from ..model.authors import author_of
@@ -16,6 +16,7 @@ from ..model.lessons import Taught
 from ..model.points import GTUBE_SCORE, LISTED
 from .case import Case
 from .correspondents import Correspondents
+from .floors import with_floor
 from .protected import Protection
 from .recipients import Thresholds
 from .rules import Findings, Rules
@@ -35,7 +36,7 @@ class Scored(NamedTuple):
 
     reasons: list[Reason]
     vector: Slots
-    test_spam: bool
+    signals: Mapping[str, str]
 
 
 class Outcome(NamedTuple):
@@ -47,6 +48,16 @@ class Outcome(NamedTuple):
 def _overruling(name: str, text: str, spam: bool, gap: float) -> Reason:
     """`gap` is how far the score is under the threshold so far."""
     return Reason(name, max(gap, 0) + LISTED if spam else min(gap, 0) - LISTED, text)
+
+
+def _with_standing(
+    case: Case, scored: Scored, correspondents: Correspondents | None, explain: bool
+) -> list[Reason]:
+    """The model's reasons with a correspondent's credit, and then with the floor."""
+    reading = case.reading
+    credit = correspondents.reasons(reading, case.envelope.recipients) if correspondents else []
+    stranger = reading.route.relay is not None and not credit
+    return with_floor(scored.reasons + credit, scored.signals, stranger, explain)
 
 
 class Policy:
@@ -67,13 +78,13 @@ class Policy:
             return Outcome([reason], self._site_threshold, "accept")
         found = self._rules.apply(case) if self._rules else Findings([], None, [])
         forced, ruling = found.forced, Ruling(None, [])
-        if scored.test_spam:
+        if case.reading.is_test_spam:
             points = max(GTUBE_SCORE, threshold)
             reasons = [Reason("GTUBE", points, "the standard test string for spam filters")]
             # It is always spam, yet must not be a way round a refusal.
             forced = forced if forced and forced.action != "accept" else None
         else:
-            reasons = [*scored.reasons, *found.reasons]
+            reasons = _with_standing(case, scored, learned.correspondents, explain) + found.reasons
             reasons += self._personal(case, scored.vector, learned, reasons, threshold)
             ruling = self._senders.rule(case) if self._senders else ruling
 
@@ -100,19 +111,13 @@ class Policy:
     def _personal(
         self, case: Case, vector: Slots, learned: Learned, others: list[Reason], threshold: float
     ) -> list[Reason]:
-        """Correspondents, protected names, and then lessons, which neither may outvote."""
-        message, evidence = case.reading.message, case.evidence
-        recipients, (taught, correspondents) = case.envelope.recipients, learned
-        reasons = []
-        if correspondents and recipients:
-            authentic = evidence and is_authenticated(evidence, case.author.rpartition("@")[2])
-            reasons += correspondents.reasons(message, case.author if authentic else "", recipients)
+        """Protected names, and then lessons, which those may not outvote."""
+        reading, (taught, correspondents), reasons = case.reading, learned, []
         if self._protection:
             known = partial((correspondents or Correspondents()).written_to, case.users)
-            gap = threshold - total_points(others + reasons)
-            reasons += self._protection.reasons(message, evidence, known, gap)
+            reasons += self._protection.reasons(reading, known, threshold - total_points(others))
         if taught:
-            author, user = author_of(case.reading, evidence), user_of(recipients, message)
+            author, user = author_of(reading), user_of(case.envelope.recipients, reading.message)
             so_far = total_points(others + reasons)
             reasons += taught.reasons(vector, author, user, so_far, threshold)
         return reasons

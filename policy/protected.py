@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from itertools import permutations
 
 from ..config.settings import Protected, parse_sender
-from ..features.domains import as_shown, owner, registered
-from ..features.evidence import is_authenticated
-from ..features.headers import split_address
+from ..features.brands import as_shown
 from ..features.lookalikes import skeleton
-from ..features.reputation import is_free_mail, is_known
 from ..mail.addresses import mailbox_of
-from ..mail.evidence import Evidence
-from ..mail.mime import Message
+from ..mail.domains import owner, registered
+from ..mail.reading import Reading
+from ..mail.sender import vouches_for
 from ..mail.values import Reason
 from ..model.points import IMPERSONATION
 
@@ -78,34 +76,37 @@ class Protection:
         self._domains = {registered(str(parse_sender(text))) for text in protected.domains}
 
     def reasons(
-        self,
-        message: Message,
-        evidence: Evidence | None,
-        written_to: Callable[[str], bool],
-        gap: float,
+        self, reading: Reading, written_to: Callable[[str], bool], gap: float
     ) -> list[Reason]:
         """Enough to tag the message, which is `gap` points under the threshold."""
-        name, address, domain = split_address(message.first.get("from", ""))
+        sender, evidence = reading.sender, reading.evidence
         forged = evidence is not None and evidence.dmarc == "fail" and not evidence.arc_dmarc_pass
-        if written_to(address) and not forged:
+        if sender.plain and written_to(sender.address) and not forged:
             return []
-        points = max(gap, 0) + IMPERSONATION
-        _, reply_address, reply_domain = split_address(message.first.get("reply-to", ""))
-        for other in (domain, "" if written_to(reply_address) else reply_domain):
+        points, reply_to = max(gap, 0) + IMPERSONATION, sender.reply_to
+        for other in (sender.domain, "" if written_to(reply_to.address) else reply_to.domain):
             if ours := self._imitated(other):
                 return [Reason("PROTECTED_DOMAIN", points, f"the sender's domain imitates {ours}")]
-        on_a_list = "list-id" in message.first or "list-post" in message.first
-        authentic = evidence is not None and is_authenticated(evidence, domain)
-        service = authentic and is_known(domain) and not is_free_mail(domain)
-        if _VIA.search(name) and (on_a_list or service):
+        if _VIA.search(sender.name) and sender.known and sender.vouched:
             return []
-        spellings = list(_spellings(name))
+        spellings = list(_spellings(sender.name))
         named = [person for person in self._people if person.is_named_by(spellings)]
-        real = any(_is_at(address, entry) for person in named for entry in person.addresses)
-        # A list breaks the signature of a real author too.
-        if named and (not real or (forged and not on_a_list)):
-            return [Reason("PROTECTED_NAME", points, f"someone else writes as {named[0].name}")]
-        return []
+        real = any(_is_at(sender.address, entry) for each in named for entry in each.addresses)
+        if not named or (real and sender.plain and not forged):
+            return []
+        # A list puts its own address under a member's name, or breaks the member's signature.
+        if sender.plain and (real or sender.address == sender.mailing_list):  # noqa: SIM102
+            if self._is_our_list(reading, written_to):
+                return []
+        return [Reason("PROTECTED_NAME", points, f"someone else writes as {named[0].name}")]
+
+    def _is_our_list(self, reading: Reading, written_to: Callable[[str], bool]) -> bool:
+        """Anyone can run a list, so it must be one of the site's, or one that it writes to."""
+        address, evidence = reading.sender.mailing_list, reading.evidence
+        domain = address.rpartition("@")[2]
+        if not address or not (written_to(address) or registered(domain) in self._domains):
+            return False
+        return evidence is None or vouches_for(evidence, domain)
 
     def _imitated(self, domain: str) -> str:
         if not domain or registered(domain) in self._domains:

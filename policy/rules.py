@@ -3,15 +3,17 @@
 Patterns run on RE2, whose time is linear in the text whatever the pattern, so none can stall us.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from ..config.rules import BOUNCE, LISTED, RESULTS, is_pattern
 from ..config.settings import Action, Conditions, Rule, compile_pattern
 from ..mail.addresses import mailbox_of
 from ..mail.values import Reason
-from .case import Case
+from .case import UNSEEN, Case
 from .entries import Entries
 
 _SLOW = ("attachment", "text", "link")  # asked last, so that a quicker condition may spare them
@@ -63,12 +65,30 @@ def forced_by_recipient(rules: Sequence[Rule], reasons: Sequence[Reason]) -> boo
     return any(reason.name in names for reason in reasons)
 
 
+def _with_doubts(rules: Sequence[Rule]) -> Iterator[Rule]:
+    """The rules, and for each ban on files one that junks the mail that it cannot look into.
+
+    Those come after every ban that may really match, but before the next rule that accepts.
+    """
+    doubts: list[Rule] = []
+    for rule in rules:
+        short: Conditions = {rule.where.lower(): rule.pattern} if rule.pattern else {}
+        when = short | rule.when
+        if rule.action == "accept":
+            yield from doubts
+            doubts.clear()
+        elif rule.action and "attachment" in when:
+            others = {place: values for place, values in when.items() if place != "attachment"}
+            doubts.append(replace(rule, action="junk", when=others | {UNSEEN: "."}))
+        yield replace(rule, when=when)
+    yield from doubts
+
+
 class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = []
-        for rule in rules:
-            short: Conditions = {rule.where.lower(): rule.pattern} if rule.pattern else {}
-            self._rules.append((rule, _compiled(short | rule.when), _compiled(rule.unless)))
+        self._rules = [
+            (rule, _compiled(rule.when), _compiled(rule.unless)) for rule in _with_doubts(rules)
+        ]
         conditions = (each for _, when, unless in self._rules for each in (*when, *unless))
         self.read_links = any(each.place == "link" for each in conditions)
 
@@ -100,7 +120,7 @@ class Rules:
                 why = f"the rule {first[held[0]].name} comes first"
             elif len(held) < len(users) and rule.action in (None, "accept"):
                 why = "not for every recipient"
-            if why:
+            if why and UNSEEN not in rule.when:
                 passed_over.append(f"the rule {rule.name} matches, but {why}")
             if rule.action:
                 first = dict.fromkeys(held, rule) | first
@@ -116,6 +136,10 @@ def _for_all(rules: list[Rule | None]) -> Forced | None:
     for rule in rules:
         if rule and rule.action and (agreed or rule.action != "accept"):
             text = f"the local rule {rule.name} forces {rule.action}"
+            if UNSEEN in rule.when:
+                text = (
+                    f"the local rule {rule.name} cannot see the names of all files, so it is junk"
+                )
             if agreed:
                 return Forced(rule.action, _reason_name(rule), text)
             return Forced("junk", _reason_name(rule), f"{text} for some recipients, so it is junk")

@@ -8,7 +8,6 @@ go before the site's, and within each the narrowest entry wins.
 from typing import NamedTuple
 
 from ..config.settings import Config, Senders, parse_sender
-from ..features.evidence import is_authenticated
 from .case import Case
 from .entries import Entries
 from .recipients import keys_of
@@ -35,10 +34,10 @@ class Ruling(NamedTuple):
 
 def _doubt(case: Case, key: str) -> str:
     """Why an entry that names the author does not count on this list, or ""."""
-    evidence, domain = case.evidence, case.author.rpartition("@")[2]
-    if key == "block" or (evidence and is_authenticated(evidence, domain)):
+    evidence, sender = case.reading.evidence, case.reading.sender
+    if key == "block" or sender.vouched:
         return ""
-    if not domain:
+    if not sender.plain:
         return "From is not one plain address"
     if evidence and "fail" in (evidence.dmarc, evidence.spf):
         return f"the message fails {'DMARC' if evidence.dmarc == 'fail' else 'SPF'}"
@@ -47,8 +46,8 @@ def _doubt(case: Case, key: str) -> str:
     if evidence is None:
         return "SPF and DKIM were not checked; allow_unverified needs neither"
     if evidence.unavailable:
-        return f"DNS gave no answer in time, so nothing vouches for {domain}"
-    return f"neither SPF nor DKIM vouches for {domain}; allow_unverified needs neither"
+        return f"DNS gave no answer in time, so nothing vouches for {sender.domain}"
+    return f"neither SPF nor DKIM vouches for {sender.domain}; allow_unverified needs neither"
 
 
 class _Lists:
@@ -62,7 +61,7 @@ class _Lists:
         route, owner = case.reading.route, self._owner
         authors, senders, clients = [], [], []
         for key, entries in self._lists.items():
-            of_author = [*entries.naming(case.shown_author)]
+            of_author = [*entries.naming(case.reading.sender.address)]
             authors += [Match(name, key, owner, _doubt(case, key)) for name in of_author]
             for name in entries.naming(route.sender or ""):
                 doubt = "" if key == "block" else "it names the envelope sender, and not From"

@@ -25,8 +25,8 @@ def trace_of(model: Model, case: Case, sample: Sample, vector: Slots, verdict: V
     return Trace(
         features_name(model.features),
         packed(vector),
-        likeness_of(sample, vector, author_of(case.reading, case.evidence)),
-        valid_text(case.shown_author[:LONGEST_USER]),
+        likeness_of(sample, vector, author_of(case.reading)),
+        valid_text(case.reading.sender.address[:LONGEST_USER]),
         tuple(valid_text(user) for user in dict.fromkeys(users) if 0 < len(user) <= LONGEST_USER),
         {name: valid_text(text) for name, text in cited.items() if text},
         None if overruled else float(untaught - model.score(vector)),

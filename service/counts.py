@@ -9,13 +9,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, get_args
 
-from ..mail.values import Envelope, Fate, Verdict
+from ..mail.values import OVERLOADED, Envelope, Fate, Verdict
 from ..milter.entrance import Limit
 from ..store.outgoing import Outcome
 from .listeners import ENTRANCES, SERVERS
 
 VERDICTS = ("ham", "spam", "unscanned")
-REASONS = ("timeout", "error", "size")
+REASONS = ("timeout", "error", "size", OVERLOADED)
 LIMITS = get_args(Limit)
 SENT = get_args(Outcome)
 STAGES = ("read", "dns", "score")

@@ -12,12 +12,12 @@ from typing import TypeVar
 from ..config.settings import Config, Dns
 from ..mail.addresses import mailbox_of
 from ..mail.values import LONGEST_USER, Envelope, Verdict
+from ..pacing import Pace
 from ..pipeline import Pipeline
 from ..policy.decision import Learned
 from ..store import outgoing
 from ..store.database import Store
 from .counts import Row
-from .deadline import TimedScan
 from .log_queue import LogQueue
 from .logs import Sent
 from .store_thread import StoreThread
@@ -33,9 +33,9 @@ class OutgoingWatch:
     """A worker's `Watch`. Nothing here raises."""
 
     def __init__(
-        self, pipeline: Callable[[], Pipeline], timed_scan: TimedScan, row: Row, log: LogQueue
+        self, pipeline: Callable[[], Pipeline], pace: Pace, row: Row, log: LogQueue
     ) -> None:
-        self._incoming, self._timed_scan, self._row, self._log = pipeline, timed_scan, row, log
+        self._incoming, self._pace, self._row, self._log = pipeline, pace, row, log
         self.store_thread = StoreThread(lambda: pipeline().config, wait=1.0)
         self._pipeline: Pipeline | None = None
         self._jobs = 0
@@ -59,7 +59,7 @@ class OutgoingWatch:
             incoming = self._incoming()
             self._pipeline = pipeline = self._pipeline or _for_own_mail(incoming)
             pipeline.learned = Learned(incoming.learned.taught)  # of which the site's lessons hold
-            verdict = await self._timed_scan(pipeline, raw, Envelope(envelope.sender))
+            verdict = await pipeline.scan(raw, Envelope(envelope.sender), self._pace)
         outcome: outgoing.Outcome = (
             "unscanned" if verdict.unscanned else "spam" if verdict.spam else "ham"
         )

@@ -67,8 +67,7 @@ def run(
 
 def _warm_up(live: Live) -> None:
     """Load what scoring loads at first use, so that the workers share one copy of it."""
-    for library in ("rapidfuzz.distance", "icalendar.parser"):
-        importlib.import_module(library)
+    importlib.import_module("rapidfuzz.distance")
     if live.config().dns.enabled:
         importlib.import_module("..lookups.checker", __package__)
     if live.config().store:

@@ -22,11 +22,10 @@ from ..learning.traffic import Traffic
 from ..mail.printable import printable
 from ..mail.values import Envelope, Verdict
 from ..milter.budget import Budget
-from ..pacing import SharedPace
+from ..pacing import Pace
 from ..pipeline import Pipeline
 from ..policy.rules import forced_by_recipient
 from .counts import EntranceCounts, Row
-from .deadline import TimedScan
 from .lesson_poller import LessonPoller
 from .listeners import Listener
 from .log_queue import LogQueue
@@ -67,14 +66,14 @@ class Worker:
         self._log = log
         self._row = row
         self._traffic = Traffic()
-        self._timed_scan = TimedScan(SharedPace())
+        self._pace = Pace()
         self._stopping = asyncio.Event()
         self._snapshot = 0
         self._model_digest = ""
         self._probes: asyncio.Task[None] | None = None
         self._pipeline: Pipeline
         self._teaching = Teaching(lambda: self._pipeline)
-        self._watch = OutgoingWatch(lambda: self._pipeline, self._timed_scan, row, log)
+        self._watch = OutgoingWatch(lambda: self._pipeline, self._pace, row, log)
         self._at_delivery: Pipeline  # the same, but it neither times nor samples mail
         self._poller: LessonPoller
         self._recorder: Recorder
@@ -121,7 +120,7 @@ class Worker:
 
     async def _scan(self, entrance: str, raw: bytes, envelope: Envelope) -> Verdict:
         began, model = time.perf_counter(), self._model_digest
-        verdict = await self._timed_scan(self._pipeline, raw, envelope)
+        verdict = await self._pipeline.scan(raw, envelope, self._pace)
         if not verdict.unscanned:
             verdict = verdict._replace(model=model)
         self._note(entrance, envelope, verdict, len(raw), time.perf_counter() - began)
@@ -143,8 +142,7 @@ class Worker:
         except NotSealed:
             return pipeline.failed("unsealed")
         pipeline.learned = self._pipeline.learned
-        scan = functools.partial(pipeline.rescan, evidence=evidence, pace=self._timed_scan.pace)
-        verdict = await self._timed_scan(pipeline, raw, envelope, scan)
+        verdict = await pipeline.scan(raw, envelope, self._pace, arriving=False, evidence=evidence)
         seconds = time.perf_counter() - began
         self._log.put((time.time(), "delivery", envelope, verdict, len(raw), seconds))
         return verdict

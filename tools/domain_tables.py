@@ -1,4 +1,4 @@
-"""Rebuild the tables of domains in features/data from their public sources.
+"""Rebuild the tables of domains in tables/ from their public sources.
 
     python -m tools.domain_tables --clones DIR
 
@@ -14,9 +14,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from mailsift.features.domains import registered
+from mailsift.mail.domains import registered
 
-DATA = Path(__file__).resolve().parent.parent / "features" / "data"
+DATA = Path(__file__).resolve().parent.parent / "tables"
 WARNINGLISTS, STATIC_FILES = "MISP/misp-warninglists", "sublime-security/static-files"
 # A country's own names must not count against it. These are sold or given away to all comers.
 OPEN_COUNTRY_CODES = {"cc", "cf", "ga", "gq", "ml", "pw", "su", "sx", "tk", "ws"}

@@ -1,4 +1,4 @@
-"""Rebuild the two tables in features/data that come from public data.
+"""Rebuild the two tables in tables/ that come from public data.
 
     uv run --with confusable-homoglyphs python -m tools.wordlists
 
@@ -12,7 +12,7 @@ import unicodedata
 from importlib.resources import files
 from pathlib import Path
 
-DATA = Path(__file__).resolve().parent.parent / "features" / "data"
+DATA = Path(__file__).resolve().parent.parent / "tables"
 # Where i and l give two words, the later one in the list wins.
 COMMONER = ["all", "fail", "mail", "sell", "will", "deal", "oil", "pills", "call", "it", "in"]
 # Cyrillic and Greek letters that pass in running text, though Unicode maps them to small capitals.

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from email.utils import parsedate_tz
 
-from ..features.extract import Reading
 from ..mail.mime import Message
+from ..mail.reading import Reading
 
 UNKNOWN = "unknown"
 
@@ -27,7 +27,7 @@ _NOT_LATIN = re.compile(r"[^\W\d\x00-\u036f\u1e00-\u1eff]")
 
 def facets(reading: Reading) -> dict[str, str]:
     return {
-        "language": language(f"{reading.content.subject[:200]} {reading.content.text[:_OPENING]}"),
+        "language": language(f"{reading.subject[:200]} {reading.text[:_OPENING]}"),
         "recipient domain": _recipient_domain(reading.message),
         "month": _month(reading.message),
     }

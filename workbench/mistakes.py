@@ -8,10 +8,9 @@ import numpy as np
 from ..config.settings import Config
 from ..features.groups import Sample
 from ..learning.training import verdicts_of
-from ..mail.content import read_content
 from ..mail.mime import Message
 from ..mail.values import Example, Reason
-from ..model.kinds import KINDS
+from ..model.categories import CATEGORIES
 from ..model.scorer import Model
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.calibration import Input, calibrate
@@ -51,7 +50,7 @@ class Note(NamedTuple):
 
     @classmethod
     def of(cls, example: Example, sample: Sample) -> "Note":
-        subject = read_content(Message(example.raw), 1).subject[:_SUBJECT]
+        subject = Message(example.raw).header("subject")[:_SUBJECT]
         return cls(example.name, subject, frozenset(sample.signals))
 
 
@@ -114,7 +113,7 @@ def find_mistakes(
 
 
 def by_kind(mistakes: list[Mistake]) -> list[MistakeCount]:
-    kinds = dict.fromkeys([GOOD_MAIL, *KINDS, *(mistake.kind for mistake in mistakes)])
+    kinds = dict.fromkeys([GOOD_MAIL, *CATEGORIES, *(mistake.kind for mistake in mistakes)])
     return _tallies((kind, [one for one in mistakes if one.kind == kind]) for kind in kinds)
 
 
@@ -145,7 +144,7 @@ def suspect_labels(
     """The messages whose label the rest of the mail contradicts, the surest first."""
     learner = Learner(corpus, error_costs(corpus.spam, corpus.categories, config.decision), config)
     *_, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS), executor=executor)
-    slope = SLOPE[learner.kind]
+    slope = SLOPE[learner.algorithm]
     inputs = [Input(margins, slope, slope / 3, slope / 20), Input(np.ones(len(corpus)), 0.0, 1.0)]
     against = calibrate(inputs, corpus.spam).logits * np.where(corpus.spam, -1, 1)
     chance = 0.5 + 0.5 * np.tanh(against / 2)

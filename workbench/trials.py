@@ -76,9 +76,9 @@ class Experiment:
     ) -> None:
         self._configs, self._executor = [*map(portable, configs)], executor
         self._timed: list[bytes] = []
-        kinds = list(dict.fromkeys(_extracted(config.features) for config in configs))
-        corpora, _ = read_corpora(self._watched(examples), kinds, configs[0], executor)
-        self._corpora = dict(zip(kinds, corpora, strict=True))
+        feature_sets = list(dict.fromkeys(_extracted(config.features) for config in configs))
+        corpora, _ = read_corpora(self._watched(examples), feature_sets, configs[0], executor)
+        self._corpora = dict(zip(feature_sets, corpora, strict=True))
         first = self._corpus(0)
         self._costs = error_costs(first.spam, first.categories, configs[0].decision)
         self.parts: Split = split(first)

@@ -15,8 +15,8 @@ import re
 from pathlib import Path
 
 from mailsift.config.settings import Config
-from mailsift.mail.content import MAX_TEXT_BYTES, read_content
 from mailsift.mail.mime import Message
+from mailsift.mail.views import MAX_TEXT_BYTES, read_views
 from mailsift.model.file import load_model
 from mailsift.pipeline import Pipeline
 from mailsift.sources.index import read_index
@@ -111,8 +111,8 @@ def rewrite(raw, subject, change):
     """The message with `change(text, kind) -> text, kind` applied to each text part."""
     message = Message(raw)
     for part in reversed(message.parts):
-        if part.kind in ("text/plain", "text/html") and not part.attached:
-            text, kind = change(part.text(MAX_TEXT_BYTES), part.kind)
+        if part.media_type in ("text/plain", "text/html") and not part.attached:
+            text, kind = change(part.text(MAX_TEXT_BYTES), part.media_type)
             opening = raw.rfind(b"\n--", 0, part.start) if part is not message.root else -1
             start = raw.find(b"\n", opening + 1) + 1 if opening >= 0 else 0
             head = raw[start : part.start].replace(b"\r", b"").rstrip(b"\n") + b"\n"
@@ -162,7 +162,7 @@ def main():
     entries = read_index(options.index)
     spam = [Path(e.message.place).read_bytes() for e in entries if e.spam][: options.limit]
     ham = [Path(e.message.place).read_bytes() for e in entries if not e.spam][:200]
-    good = [word for raw in ham for word in WORD.findall(read_content(Message(raw)).text)]
+    good = [word for raw in ham for word in WORD.findall(read_views(Message(raw)).found[0].text)]
     if not (spam and good):
         parser.error("the index must list both spam and ham")
 

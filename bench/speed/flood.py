@@ -22,7 +22,7 @@ import numpy as np
 
 from bench.report import print_table
 from bench.speed.entrances import LINE, SPAWN, process
-from mailsift.features.extract import GTUBE
+from mailsift.mail.values import GTUBE
 from tests.support.cli import MAILSIFT
 from tests.support.clients import NEGOTIATE, connected, prepare
 from tests.support.milter import read_packet

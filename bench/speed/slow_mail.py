@@ -22,7 +22,7 @@ from unittest import mock
 
 from bench.report import print_table
 from mailsift import pipeline
-from mailsift.features.links import link_domains
+from mailsift.mail.links import link_domains
 from mailsift.mail.tagging import tag
 from mailsift.model import second_look
 from tests.fuzz.targets.messages import ALL_WORDS, SESSION, strict_pipeline
@@ -147,7 +147,7 @@ def cost_of(raw: bytes) -> float:
     """Milliseconds of CPU."""
     judge, began = strict_pipeline(), time.thread_time()
     examined = judge.examine(raw, SESSION)
-    link_domains(examined.reading.message)
+    link_domains(examined.reading.views)
     tag(raw, examined.verdict)
     return 1000 * (time.thread_time() - began)
 

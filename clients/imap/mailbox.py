@@ -70,7 +70,7 @@ class Letter(NamedTuple):
         return FILED.lower() in self.flags
 
     @property
-    def vouched_for(self) -> bool:
+    def marked_not_junk(self) -> bool:
         return bool(self.flags & {b"$notjunk", b"notjunk", b"nonjunk"})
 
     @property

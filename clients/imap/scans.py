@@ -6,14 +6,14 @@ Only the main thread can be interrupted by a signal, so it does the scoring and 
 import asyncio
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future
 
-from ...mail.values import Envelope, Scan, Verdict
+from ...mail.values import Verdict
+from ...pacing import Pace
 from ...pipeline import NO_ENVELOPE, Pipeline
 
-TimedScan = Callable[[Pipeline, bytes, Envelope, Scan], Coroutine[None, None, Verdict]]
-_Request = tuple[Pipeline, bytes, Scan, Future[Verdict]]
+_Request = tuple[Pipeline, bytes, bool, Future[Verdict]]
 
 
 class Scans:
@@ -22,15 +22,11 @@ class Scans:
 
     def verdict(self, pipeline: Pipeline, raw: bytes, stored: bool = False) -> Verdict:
         """For other threads, during `serve`. Mail that is `stored` is judged without DNS."""
-
-        async def judge(raw: bytes, envelope: Envelope) -> Verdict:
-            return pipeline.judge(raw, envelope)
-
         answer = Future[Verdict]()
-        self._requests.put((pipeline, raw, judge if stored else pipeline.scan, answer))
+        self._requests.put((pipeline, raw, stored, answer))
         return answer.result()
 
-    def serve(self, work: Callable[[], None], timed: TimedScan) -> None:
+    def serve(self, work: Callable[[], None]) -> None:
         """For the main thread. Lasts as long as `work` does, and raises what it raises."""
         outcome = Future[None]()
 
@@ -43,7 +39,8 @@ class Scans:
             self._requests.put(None)
 
         threading.Thread(target=run, daemon=True).start()
+        pace = Pace()
         with asyncio.Runner() as runner:
-            for pipeline, raw, scan, answer in iter(self._requests.get, None):
-                answer.set_result(runner.run(timed(pipeline, raw, NO_ENVELOPE, scan)))
+            for pipeline, raw, stored, answer in iter(self._requests.get, None):
+                answer.set_result(runner.run(pipeline.scan(raw, NO_ENVELOPE, pace, not stored)))
         outcome.result()

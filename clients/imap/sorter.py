@@ -213,7 +213,7 @@ class Sorter:
         return not still
 
     def _may_move(self, letter: Letter) -> bool:
-        if letter.seen or letter.deleted or letter.vouched_for or letter.ours:
+        if letter.seen or letter.deleted or letter.marked_not_junk or letter.ours:
             return False
         return State.RESCUED not in self._state.states_of(letter.key)
 

@@ -1,7 +1,6 @@
 """The text, links and QR codes of Word, Excel, PowerPoint, OpenDocument and RTF files."""
 
-import importlib.util
-import sys
+import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -10,21 +9,14 @@ from . import images
 from .found import MAX_TEXT, Found, few
 
 if TYPE_CHECKING:
-    from anydoc import Block, Document, Inline
+    from anydoc import Block, Inline
 
 MAX_IMAGES = 5
 
 
-def _parse(data: bytes) -> "Document":
-    """Only the compiled parser is loaded, and only in the child that needs it.
-
-    The rest of the package is a client of its maker's web service, which has no place here.
-    """
-    if spec := importlib.util.find_spec("anydoc"):
-        sys.modules.setdefault("anydoc", importlib.util.module_from_spec(spec))
-    from anydoc._anydoc import to_document
-
-    return to_document(data)
+def warm_up() -> None:
+    """The library weighs several MB, so it is loaded only once such a file has come."""
+    importlib.import_module("anydoc")
 
 
 def _inline_text(inlines: "Iterable[Inline]", links: list[str]) -> Iterator[str]:
@@ -47,7 +39,9 @@ def _lines(blocks: "Iterable[Block]", links: list[str]) -> Iterator[str]:
 
 
 def read(data: bytes) -> Iterator[Found]:
-    document = _parse(data)
+    from anydoc import to_document
+
+    document = to_document(data)
     blocks = [*document.blocks, *(block for note in document.notes for block in note.blocks)]
     text, links = "", list[str]()
     for line in filter(str.strip, _lines(blocks, links)):

@@ -105,14 +105,14 @@ def _read_key(record: bytes) -> Key:
         raise Invalid
     data = decode_base64(tags.get("p", ""))  # empty if the key was revoked
     strict = "s" in items(tags.get("t", ""))
-    kind = tags.get("k", "rsa").lower()
+    algorithm = tags.get("k", "rsa").lower()
     try:
-        if kind == "ed25519":
+        if algorithm == "ed25519":
             return Key(Ed25519PublicKey.from_public_bytes(data), strict)
         public = load_der_public_key(data)
     except (ValueError, UnsupportedAlgorithm):
         raise Invalid from None
-    if kind != "rsa" or not isinstance(public, RSAPublicKey):
+    if algorithm != "rsa" or not isinstance(public, RSAPublicKey):
         raise Invalid
     if (
         not MIN_RSA_BITS <= public.key_size <= MAX_RSA_BITS

@@ -1,15 +1,13 @@
-"""Who a message says it is from, and whether SPF or DKIM bears that out (DMARC, RFC 9989)."""
+"""Whether SPF or DKIM bears out who a message says it is from (DMARC, RFC 9989)."""
 
 import contextlib
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-from ...features.domains import registered
-from ...mail.authresults import lexemes
+from ...mail.domains import registered
 from ...mail.evidence import Signature
-from ...mail.mime import MAX_FIELD_LENGTH, Message
 from ..errors import LookupFailed
-from .dkim_syntax import Tags, Txt, domain_name, from_values, split_message
+from .dkim_syntax import Tags, Txt, domain_name
 from .dmarc_tree import organisation_of, record_at
 
 Exists = Callable[[str], Awaitable[bool]]
@@ -17,40 +15,6 @@ Exists = Callable[[str], Awaitable[bool]]
 # Each policy, and what it becomes while its owner is only testing (t=y).
 _POLICIES = {"none": "none", "quarantine": "none", "reject": "quarantine"}
 _REPORT_URI = re.compile(r"(?:^|,)\s*+[a-z][a-z0-9+.-]*+:[^\s,]")
-_ADDRESS = r'\s*+([^\s<>@,;:\\()\[\]]++)\s*+@\s*+([^\s<>@,;:"]++)\s*+'
-# An unquoted "@" before the brackets could be a second address, unless it repeats the first.
-_MAILBOX = re.compile(rf"([^<>;]*+)<{_ADDRESS}>\s*+|{_ADDRESS}")
-
-
-def author_address(message: Message) -> str:
-    """The one address in the one From field, in lower case; "" if there is any doubt."""
-    # From the raw header, since `message.fields` shortens and drops what is past its limits.
-    parts = split_message(message.raw)
-    values = from_values(parts[0]) if parts else []
-    if len(values) != 1 or len(values[0]) > MAX_FIELD_LENGTH:
-        return ""
-    masked, quoted = "", []
-    for kind, text in lexemes(values[0].decode(errors="replace")):
-        if kind == "open":
-            return ""
-        if kind == "quoted":
-            quoted.append(text)
-        masked += {"comment": " ", "quoted": '"'}.get(kind, text.replace('"', "?"))
-    found = _MAILBOX.fullmatch(masked)
-    if not found:
-        return ""
-    name, local, host = found[1] or "", found[2] or found[4], found[3] or found[5]
-    if "@" in name and name.strip().lower() != f"{local}@{host}".lower():
-        return ""
-    strings = iter(quoted[name.count('"') :])
-    local = re.sub('"', lambda _: next(strings), local)
-    domain = domain_name(host)
-    return f"{local.lower()}@{domain}" if domain else ""
-
-
-def author_domain(message: Message) -> str:
-    """The domain of `author_address`, in ASCII."""
-    return author_address(message).rpartition("@")[2]
 
 
 def aligned(a: str, b: str) -> bool:

@@ -1,6 +1,6 @@
 """The names inside a file, through any archives and messages that are nested in it.
 
-Any bytes give a Listing, with the names that were read before the damage or the budget's end.
+Any bytes give a Contents, with the names that were read before the damage or the budget's end.
 Streams are inflated as they are read. Formats that keep their directory at the end are held in
 memory, at a price that keeps them within a few times the size of the message.
 """
@@ -32,17 +32,17 @@ _MACRO_PART = re.compile(r"(?i)(?:\w+/vbaProject\.bin\Z|xl/macrosheets/.)")
 _OLE_MACROS, _OLE_FILES = "_VBA_PROJECT".encode("utf-16-le"), "__ATTACH_VER".encode("utf-16-le")
 
 
-class Listing(NamedTuple):
+class Contents(NamedTuple):
     names: tuple[str, ...] = ()  # without their folders
     encrypted: bool = False
     complete: bool = True  # it holds no name that was not seen
     macros: bool = False  # it is or holds an Office document with macros
 
 
-def list_file(name: str, data: bytes, budget: Budget) -> Listing:
+def list_file(name: str, data: bytes, budget: Budget) -> Contents:
     walk = _Walk(budget)
     walk.open(name, data, 0)
-    return Listing(tuple(walk.names), walk.encrypted, walk.complete, walk.macros)
+    return Contents(tuple(walk.names), walk.encrypted, walk.complete, walk.macros)
 
 
 class _Walk:

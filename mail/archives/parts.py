@@ -24,16 +24,17 @@ def files_of(message: Message, budget: Budget) -> Iterator[tuple[Part, str, byte
     for part in message.parts:
         name, start, end = part.filename, part.start, part.end
         if part.children:
-            if part.kind.startswith("message/") and part.encoding.startswith("quoted"):
+            if part.media_type.startswith("message/") and part.encoding.startswith("quoted"):
                 # Message split it without decoding it.
                 yield part, name + ".eml", b"", _decode(part, start, end, budget)
             continue
-        base64, text = part.encoding.startswith("base64"), part.kind.startswith("text/")
+        base64, text = part.encoding.startswith("base64"), part.media_type.startswith("text/")
         if text and not name and base64 and not part.attached:
             is_file = _holds_files(_decode(part, start, start + 24, budget))
         else:
             is_file = bool(name) or part.attached or not text
         head = _decode(part, start, start + _END, budget) if is_file else b""
+        plain = not base64 and part.media_type != "text/html"  # as uuencoded files come
         claims = "uu" not in part.encoding and ARCHIVE_NAME.search(name)
         if is_file and (claims or _holds_files(head) or _ends_in_archive(part, head, budget)):
             yield (
@@ -42,7 +43,7 @@ def files_of(message: Message, budget: Budget) -> Iterator[tuple[Part, str, byte
                 head,
                 head if end - start <= _END else _decode(part, start, end, budget),
             )
-        elif not base64 and (found := _UUENCODED.search(part.raw, max(start - 1, 0), end)):
+        elif plain and (found := _UUENCODED.search(part.raw, max(start - 1, 0), end)):
             yield part, name, head, _decode(part, found.start() + 1, end, budget)
         elif is_file:
             yield part, name, head, b""

@@ -3,7 +3,7 @@
 Our own senders' mail gets only its DKIM signatures, or is deferred past `outgoing.spam_limit`.
 A message that is too big, or whose scan fails, goes on marked as unscanned. A client that is not
 allowed, or not understood, is disconnected, and the MTA's default action decides. Over the limit
-on connections or memory, mail is deferred.
+on connections, memory or waiting, mail is deferred.
 
 Nothing but a `reject` in the settings gives a 5xx. Honeypots are taken off the envelope, and a
 message for them alone is discarded.
@@ -19,7 +19,14 @@ from ...mail.mime import MAX_HEADER_BYTES
 from ...mail.tagging import LONG_HEAD
 from ...mail.values import Envelope, Verdict
 from ...pacing import aside
-from ..actions import NOT_KEPT_REPLY, REJECT_REPLY, SPAM_LIMIT_REPLY, Action, decide
+from ..actions import (
+    NOT_KEPT_REPLY,
+    OVERLOADED_REPLY,
+    REJECT_REPLY,
+    SPAM_LIMIT_REPLY,
+    Action,
+    decide,
+)
 from ..entrance import Entrance
 from ..link import Link
 from ..signing import FIELD, is_local, not_signed, signatures
@@ -40,6 +47,7 @@ _FINAL_ANSWERS = {
     Action.REJECT: refusal(REJECT_REPLY),
     Action.DISCARD: DISCARD,
     Action.DEFER: refusal(NOT_KEPT_REPLY),
+    Action.DEFER_FOR_LOAD: refusal(OVERLOADED_REPLY),
 }
 
 _MANY_PACKETS = 2000  # that are handled in one turn
@@ -275,7 +283,8 @@ class MilterSession(Link):
             honeypots_go_on=config.actions.shadow,
             all_recipients_known=len(mail.recipients) < MAX_RECIPIENTS,
         )
-        await decision.keep_copy()
+        if decision.action is not Action.DEFER_FOR_LOAD:
+            await decision.keep_copy()
         decision.settle(decision.fate)
         if decision.action is not Action.DELIVER:
             return _FINAL_ANSWERS[decision.action]

@@ -110,9 +110,9 @@ def error_reply(reader: RequestReader, error: RequestError, defer: bool) -> byte
 def _response(
     http: h11.Connection, status: HTTPStatus, reason: str, answer: Result | bytes, close: bool
 ) -> bytes:
-    kind = "text/plain" if isinstance(answer, bytes) else "application/json"
+    media_type = "text/plain" if isinstance(answer, bytes) else "application/json"
     body = answer if isinstance(answer, bytes) else msgspec.json.encode(answer)
-    headers = [("Content-Type", kind), ("Content-Length", str(len(body)))]
+    headers = [("Content-Type", media_type), ("Content-Length", str(len(body)))]
     if close:
         headers.append(("Connection", "close"))
     head = http.send(h11.Response(status_code=status.value, reason=reason, headers=headers))

@@ -14,7 +14,7 @@ from ...mail.mime import MAX_HEADER_BYTES
 from ...mail.tagging import has_long_head
 from ...mail.values import Envelope, Verdict
 from ...pacing import aside
-from ..actions import REJECT_REPLY, SPAM_LIMIT_REPLY, Action, decide
+from ..actions import OVERLOADED_REPLY, REJECT_REPLY, SPAM_LIMIT_REPLY, Action, decide
 from ..entrance import Entrance
 from ..signing import is_local, not_signed, signatures
 from .replies import END_OF_HEAD, Result, delivery, fields_of, outgoing, result
@@ -57,9 +57,12 @@ class RspamdServer(Entrance):
             decision = await decide(
                 self, message, envelope._replace(recipients=real), trapped, honeypots_go_on=True
             )
+            verdict = decision.verdict
+            if decision.action is Action.DEFER_FOR_LOAD:
+                decision.settle(decision.fate)
+                return result(verdict, "soft reject", OVERLOADED_REPLY)
             await decision.keep_copy()
             decision.settle(decision.fate)
-            verdict = decision.verdict
             if decision.action is Action.REJECT:
                 return result(verdict, "reject", REJECT_REPLY)
         elif END_OF_HEAD.search(message):

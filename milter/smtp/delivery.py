@@ -9,7 +9,7 @@ from ...mail.route import as_queued
 from ...mail.tagging import has_long_head, tagged_parts
 from ...mail.values import Envelope, Fate
 from ...pacing import aside
-from ..actions import NOT_KEPT_REPLY, REJECT_REPLY, Action, Decision, decide
+from ..actions import NOT_KEPT_REPLY, OVERLOADED_REPLY, REJECT_REPLY, Action, Decision, decide
 from . import xforward
 from .connection import NO_MEMORY, Connection
 from .lines import CRLF
@@ -25,7 +25,13 @@ ACCEPTED = Reply(250, OK)
 REJECTED = Reply(int(REJECT_REPLY[:3]), REJECT_REPLY)
 NOT_KEPT = Reply(451, NOT_KEPT_REPLY)
 TOO_BIG = b"552 5.3.4 Message exceeds mailsift's limits.message_size of %d bytes"
-_OWN_REPLIES = {Action.REJECT: REJECTED, Action.DISCARD: ACCEPTED, Action.DEFER: NOT_KEPT}
+OVERLOADED = Reply(451, OVERLOADED_REPLY)
+_OWN_REPLIES = {
+    Action.REJECT: REJECTED,
+    Action.DISCARD: ACCEPTED,
+    Action.DEFER: NOT_KEPT,
+    Action.DEFER_FOR_LOAD: OVERLOADED,
+}
 # As Postfix, Exim and Sendmail name a message that they have taken.
 _QUEUE_ID = re.compile(rb"(?:queued as | id=| (?=\w+ Message accepted))([\w-]{1,64})")
 

@@ -11,7 +11,7 @@ from ...config.settings import Delivery, Proxy
 from ...mail.tagging import has_long_head, tagged_parts
 from ...pacing import aside
 from . import xforward
-from .delivery import NEXT_HOP_FAILED, Transaction
+from .delivery import NEXT_HOP_FAILED, OVERLOADED, Transaction
 from .lines import CRLF
 from .proxy import ProxyServer
 from .relay import Opening, RelayError
@@ -42,7 +42,7 @@ class DeliverySession(ProxySession):
     async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:
         *others, last = zip(transaction.recipients, transaction.rcpt_commands, strict=True)
         if not others:
-            return await self._pass_on(transaction, *await self._copy(transaction, message))
+            return await self._pass_copy(transaction, message)
         transaction.relay.close()  # it has served to check the recipients
         for recipient, command in others:
             reply = await self._deliver_alone(transaction, recipient, command, message)
@@ -64,7 +64,7 @@ class DeliverySession(ProxySession):
             # As the session's own, it is closed if the client leaves.
             self._transaction = own = Transaction(relay, shared.sender, recipients=[recipient])
             if (reply := await relay.command(command)).positive:
-                reply = await self._pass_on(own, *await self._copy(own, message))
+                reply = await self._pass_copy(own, message)
             return reply
         except RelayError as error:
             log.warning("mail deferred: next hop %s: %s", next_hop.relay, error)
@@ -74,10 +74,13 @@ class DeliverySession(ProxySession):
                 self._transaction.relay.close()
             self._transaction = shared
 
-    async def _copy(self, own: Transaction, message: bytes) -> tuple[bytes | memoryview, ...]:
+    async def _pass_copy(self, own: Transaction, message: bytes) -> Reply:
         envelope = xforward.envelope(self._client, own.sender, own.recipients)
         verdict = await self._server.judge(message, envelope)
+        if self._server.defers(verdict):
+            return OVERLOADED
         if verdict.unscanned:
-            return (message,)
+            return await self._pass_on(own, message)
         actions = self._server.config().actions
-        return await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
+        parts = await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
+        return await self._pass_on(own, *parts)

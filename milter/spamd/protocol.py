@@ -196,16 +196,16 @@ def read_lesson(request: Request) -> tuple[bool | None, str]:
         "local" in headers.get(name, "").lower().replace(",", " ").split()
         for name in ("set", "remove")
     )
-    kind, user = headers.get("message-class", "").lower(), headers.get("user", "")
+    label, user = headers.get("message-class", "").lower(), headers.get("user", "")
     if sets == removes:
         raise RequestError(EX_PROTOCOL, "TELL needs either Set: local or Remove: local")
-    if sets and kind not in ("spam", "ham"):
+    if sets and label not in ("spam", "ham"):
         raise RequestError(EX_PROTOCOL, "Message-class must be spam or ham")
     if not user:  # a lesson without a user would be the admin's, and hold for the whole site
         raise RequestError(EX_NOPERM, "TELL needs a User: give spamc -u ADDRESS")
     if not request.message.strip():
         raise RequestError(EX_DATAERR, "the message is empty")
-    return (kind == "spam" if sets else None), user
+    return (label == "spam" if sets else None), user
 
 
 def reply_to_lesson(spam: bool | None) -> bytes:

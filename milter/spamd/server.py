@@ -164,6 +164,9 @@ class SpamdSession(Link):
         actions = self._server.config().actions
         message, envelope = open_envelope(request)
         verdict = await self._server.judge(message, envelope)
+        if self._server.defers(verdict):
+            self._server.settled(envelope, verdict, Fate("deferred"))
+            raise RequestError(EX_TEMPFAIL, "mailsift is too busy to scan this message")
         self._server.settled(envelope, verdict, Fate("answered"))
         refused = self._server.refusal.by_all(verdict, envelope.recipients)
         return await aside(has_long_head(message), reply_to, request, verdict, actions, refused)

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...config.settings import Config, Features
-from ...features.extract import read, sample_from, stored_evidence
+from ...features.extract import sample_from
 from ...features.groups import SIZE, Sample, Slots, vectorise
-from ...features.headers import split_address
 from ...mail.printable import printable
+from ...mail.reading import read
 from ...mail.values import Example
-from ..kinds import guess_kind
+from ..categories import guess_category
 from .archive import Archive, ArchiveWriter
 from .batch import Batch, Counts
 from .executor import Executor, T, in_process, portable
@@ -46,30 +46,29 @@ class Extracted(NamedTuple):
 
 
 def _extract(
-    examples: Iterable[Example], kinds: Sequence[Features], config: Config, note: Note | None
+    examples: Iterable[Example], feature_sets: Sequence[Features], config: Config, note: Note | None
 ) -> Extracted:
     """Each message is parsed once. Spam without a category gets the built-in tagger's."""
-    vectors: list[list[Slots]] = [[] for _ in kinds]
+    vectors: list[list[Slots]] = [[] for _ in feature_sets]
     spam, categories, automatic, senders, notes, taken, unread = [], [], [], [], [], [], []
     for place, example in enumerate(examples):
         try:
-            reading = read(example.raw, example.envelope, config)
-            evidence = example.evidence or stored_evidence(reading, config)
-            samples = [sample_from(reading, evidence, kind) for kind in kinds]
+            reading = read(example.raw, example.envelope, config, example.evidence)
+            samples = [sample_from(reading, features) for features in feature_sets]
         except Exception as error:  # noqa: BLE001 - the message boundary
             unread.append(f"{example.name} is skipped, as it cannot be read: {error!r}")
             continue
-        if samples[0].test_spam:
+        if reading.is_test_spam:
             continue
         for found, sample in zip(vectors, samples, strict=True):
             found.append(vectorise(sample))
         if note:
             notes.append(note(example, samples[0]))
         taken.append(place)
-        senders.append(crc32(split_address(reading.message.first.get("from", ""))[1].encode()))
+        senders.append(crc32(reading.sender.address.encode()))
         spam.append(example.spam)
         automatic.append(example.spam and not example.category)
-        categories.append(guess_kind(samples[0]) if automatic[-1] else example.category)
+        categories.append(guess_category(samples[0]) if automatic[-1] else example.category)
     return Extracted(
         [*map(Batch.of, vectors)], spam, categories, automatic, senders, notes, taken, unread
     )
@@ -89,7 +88,7 @@ def _runs(examples: Iterable[Example]) -> Iterator[list[Example]]:
 
 def read_corpora(
     examples: Iterable[Example],
-    kinds: Sequence[Features],
+    feature_sets: Sequence[Features],
     config: Config,
     executor: Executor = in_process,
     note: Note | None = None,
@@ -99,7 +98,7 @@ def read_corpora(
 
     Of more than `most_kept` messages, only so many are kept whole.
     """
-    config, shelves, notes = portable(config), [Shelf() for _ in kinds], []
+    config, shelves, notes = portable(config), [Shelf() for _ in feature_sets], []
     spam: list[bool] = []
     categories: list[str] = []
     automatic: list[bool] = []
@@ -108,7 +107,7 @@ def read_corpora(
 
     def task(mail: list[Example]) -> Callable[[], Extracted]:
         under_way.append(mail)
-        return partial(_extract, mail, kinds, config, note)
+        return partial(_extract, mail, feature_sets, config, note)
 
     for run in executor(map(task, _runs(examples))):
         mail = under_way.popleft()

@@ -129,7 +129,7 @@ def _correction(
 
 
 def _from_scratch(learner: Learner, typical: int, folds: Rows, cross: _Cross) -> _Fit:
-    corpus, prior = learner.corpus, SLOPE[learner.kind]
+    corpus, prior = learner.corpus, SLOPE[learner.algorithm]
     slots, others = _other_inputs(corpus)
     believed = np.ones(len(corpus), bool)
     for last in (False, True):

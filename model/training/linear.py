@@ -98,8 +98,8 @@ class Learner:
         self.needs = needs
         self.corpus = corpus
         self.costs = costs / np.exp(np.log(costs).mean()) if needs is None else costs
-        self.kind = config.training.learner
-        self.softness = SOFTNESS[self.kind] / config.training.regularisation
+        self.algorithm = config.training.learner
+        self.softness = SOFTNESS[self.algorithm] / config.training.regularisation
         self.vocabulary = config.features.vocabulary
         self.sign = np.where(corpus.spam, 1.0, -1.0)
 
@@ -139,7 +139,7 @@ class Learner:
         slack = self.sign[rows] * line.margins(self.corpus, rows)
         if self.needs is not None:
             slack += 1 - self.needs[rows]
-        matters = _MATTERS if self.kind == "svm" else np.inf
+        matters = _MATTERS if self.algorithm == "svm" else np.inf
         chosen = []
         for members in (self.corpus.spam[rows], ~self.corpus.spam[rows]):
             ranked = rows[members][np.argsort(slack[members])]
@@ -158,7 +158,9 @@ class Learner:
             known[words][commonest[self.vocabulary :]] = False
         known[[SIGNAL_SLOTS[name] for name in FIXED_SIGNALS]] = False
         for gain, seen in _by_group(known):
-            telling = worth(in_ham[seen], in_spam[seen], hams, spams) if self.kind == "svm" else 1
+            telling = (
+                worth(in_ham[seen], in_spam[seen], hams, spams) if self.algorithm == "svm" else 1
+            )
             scaling[seen] = gain * telling
         return scaling
 
@@ -168,7 +170,7 @@ class Learner:
     def _problem(self, rows: Rows, scaling: Weights) -> "Problem":
         mail = self.corpus.vectors.part(rows), self.corpus.spam[rows], self.costs[rows]
         needs = None if self.needs is None else self.needs[rows]
-        return Problem(*mail, scaling, self.kind, self.softness, needs)
+        return Problem(*mail, scaling, self.algorithm, self.softness, needs)
 
 
 class Problem(NamedTuple):
@@ -178,7 +180,7 @@ class Problem(NamedTuple):
     spam: NDArray[np.bool_]
     costs: Floats
     scaling: Weights
-    kind: str
+    algorithm: str
     softness: float
     needs: Floats | None
 
@@ -194,7 +196,7 @@ class Problem(NamedTuple):
             options |= {"fit_intercept": False, "tol": 0.3}
         solver = (
             LinearSVC(**options)
-            if self.kind == "svm"
+            if self.algorithm == "svm"
             else LogisticRegression(solver="liblinear", **options)
         )
         with _SOLVING, warnings.catch_warnings(), config_context(assume_finite=True):

@@ -5,9 +5,10 @@ import time
 
 import pytest
 
-from mailsift.config.settings import Learning, Outgoing
+from mailsift.config.settings import Config, Learning, Outgoing
 from mailsift.learning.correspondents import note_sent
-from mailsift.mail.mime import Message
+from mailsift.mail.evidence import Evidence
+from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
 from mailsift.milter.smtp.proxy import OutgoingServer
 from mailsift.policy.correspondents import Correspondents
@@ -17,12 +18,16 @@ from tests.support.entrance import Recorder
 from tests.support.smtp import Client, RunningProxy, Sink
 
 SENT = b"X-Spam-Flag: YES\r\nMessage-ID: <One@x.test>\r\n\r\n.pills caf\xe9\r\n"
-ANSWER = Message(b"References: <zero@x.test>\r\n <One@x.test>\r\n\r\nYes.\r\n")
+ANSWER = b"References: <zero@x.test>\r\n <One@x.test>\r\n\r\nYes.\r\n"
 TO_BOB = Envelope("Ann@x.test", ("Bob@y.test",))
 
 
 def credit(store, author, *recipients):
-    return [r.name for r in Correspondents(entries(store)).reasons(ANSWER, author, recipients)]
+    """For an answer that SPF vouches for, or, without an `author`, for one in Bob's name."""
+    raw = f"From: {author or 'bob@y.test'}\r\n".encode() + ANSWER
+    evidence = Evidence(spf="pass" if author else "none", spf_domain="y.test")
+    reading = read(raw, Envelope(), Config(), evidence)
+    return [each.name for each in Correspondents(entries(store)).reasons(reading, recipients)]
 
 
 def test_credit_is_for_one_user_and_an_authenticated_author(store):

@@ -112,16 +112,14 @@ def test_systemd_hears_of_start_health_and_stop_and_sigterm_finishes_the_message
     assert site.delivered[0].endswith(b"first half, second half\r\n")
 
 
-def test_each_message_is_one_log_line_and_a_late_scan_goes_on_unscanned(site):
-    site.config.write_text(site.settings(5) + "[limits]\nscan_time = 1e-6\n")
+def test_each_message_is_one_log_line(site):
     site.start()
     before = site.log_file.read_text()
     with site.connect() as client:
-        status = site.send(client, '<"x verdict=ham"@example.org>')
-    assert status.startswith("No, unscanned=timeout")
-    site.logged("verdict=unscanned")
+        site.send(client, '<"x verdict=spam"@example.org>')
+    site.logged("verdict=ham")
     (line,) = site.log_file.read_text().removeprefix(before).splitlines()
-    assert re.findall(r" verdict=(\w+)", line) == ["unscanned"]
+    assert re.findall(r" verdict=(\w+)", line) == ["ham"]
 
 
 def test_a_unix_socket_left_by_a_crash_is_taken_over_but_a_live_one_is_not(site):

@@ -9,8 +9,8 @@ from mailsift.config.settings import Config, Decision, Features, Training
 from mailsift.features.extract import sample_of
 from mailsift.features.signals import SIGNALS
 from mailsift.mail.values import Envelope, Example
+from mailsift.model.categories import guess_category
 from mailsift.model.file import STARTER_PATH, load_model
-from mailsift.model.kinds import guess_kind
 from mailsift.model.training.corpus import Corpus
 from mailsift.workbench.diagnosis import diagnose
 from mailsift.workbench.mistakes import CUES
@@ -117,7 +117,7 @@ def test_every_cue_names_real_signals():
     ],
 )
 def test_the_tagger_guesses_the_kind(text, kind):
-    assert guess_kind(sample_of(message(text), Envelope(), Features(), Config())) == kind
+    assert guess_category(sample_of(message(text), Envelope(), Features(), Config())) == kind
 
 
 def test_only_spam_without_a_category_is_tagged():

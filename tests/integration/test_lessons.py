@@ -4,7 +4,6 @@ import pytest
 from msgspec.structs import replace
 
 from mailsift.config.settings import Config, Features
-from mailsift.features.extract import GTUBE
 from mailsift.learning.effects import refit_layers
 from mailsift.learning.follower import Follower
 from mailsift.learning.teacher import Teacher
@@ -12,7 +11,7 @@ from mailsift.learning.traffic import Traffic
 from mailsift.learning.training import train
 from mailsift.mail.evidence import Evidence, Signature
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Envelope, Verdict
+from mailsift.mail.values import GTUBE, Envelope, Verdict
 from mailsift.model.lessons import SITE
 from mailsift.pipeline import Pipeline
 from mailsift.store import lessons as stored

@@ -7,7 +7,7 @@ import os
 import pytest
 import uvloop
 
-from mailsift.config.settings import Dns, parse_resolver, parse_zone
+from mailsift.config.settings import Config, Dns, parse_resolver, parse_zone
 from mailsift.errors import MailsiftError
 from mailsift.lookups import checker as checker_module
 from mailsift.lookups import listed, resolver
@@ -16,9 +16,8 @@ from mailsift.lookups.errors import LookupFailed
 from mailsift.lookups.lists import describe, reversed_address
 from mailsift.lookups.resolver import Lookups, Resolver
 from mailsift.mail.evidence import Evidence, Listing
-from mailsift.mail.mime import Message
-from mailsift.mail.received import hop_from
-from mailsift.mail.route import Route
+from mailsift.mail.reading import read
+from mailsift.mail.values import Envelope
 from tests.support.dns import Stub, txt, unbound
 
 KEY = "abcdefghij0123456789klmnop"
@@ -65,8 +64,11 @@ def real():
 
 
 def check(checker, client="192.0.2.1", sender="a@good.test", helo="mx.good.test", **more):
-    route = Route(hop_from(client, "", helo), [], 0, sender)
-    return checker.check(Message(b"From: a@good.test\r\n\r\nHello\r\n"), route, **more)
+    envelope = Envelope(sender, (), client, "", helo, recorded=False)
+    reading = read(
+        b"From: a@good.test\r\n\r\nHello\r\n", envelope, Config(), more.pop("known", None)
+    )
+    return checker.check(reading, **more)
 
 
 def warnings(caplog):
@@ -159,9 +161,9 @@ async def test_an_allowlist_that_goes_over_quota_between_tests_gives_no_credit(c
 async def test_dmarc_tells_a_missing_name_from_one_without_an_address(author, policy):
     records = [txt("_dmarc.x.test", "v=DMARC1; p=none; np=reject"), txt("text.x.test", "hello")]
     with Stub([*records, "alias.x.test CNAME gone.test."]) as stub:
-        route = Route(hop_from("192.0.2.1", "", "mx.y.test"), [], 0, "a@y.test")
-        message = Message(f"From: a@{author}.x.test\r\n\r\n".encode())
-        evidence = await Checker(Dns(resolver=stub.address)).check(message, route)
+        envelope = Envelope("a@y.test", (), "192.0.2.1", "", "mx.y.test", recorded=False)
+        reading = read(f"From: a@{author}.x.test\r\n\r\n".encode(), envelope, Config())
+        evidence = await Checker(Dns(resolver=stub.address)).check(reading)
     assert (evidence.dmarc, evidence.dmarc_policy) == ("fail", policy)
 
 

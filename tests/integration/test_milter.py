@@ -124,6 +124,13 @@ def test_authenticated_mail_is_left_alone_but_not_the_next():
     assert [raw[:4] for raw, _ in scanned] == [b"A: 2"]
 
 
+def test_mail_that_load_kept_from_a_scan_is_deferred_but_not_in_shadow_mode():
+    busy = Verdict.failed("load")
+    ((command, text),), _ = talk(OPEN + message(b"A: 1"), busy)
+    assert (command, text[:9]) == (b"y", b"451 4.3.2")
+    assert talk(OPEN + message(b"A: 1"), busy, actions=Actions(shadow=True))[0][-1] == (b"c", b"")
+
+
 @pytest.mark.parametrize(("body", "why"), [(b"x" * 2000, b"size"), (b"x", b"error")])
 def test_unscanned_mail_goes_on_without_forgeries(body, why):
     config = {"limits": Limits(message_size=1024), "actions": Actions(reject=-9)}

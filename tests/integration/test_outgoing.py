@@ -11,9 +11,9 @@ from mailsift.config.file import parse_config
 from mailsift.mail.addresses import Person
 from mailsift.mail.values import Envelope
 from mailsift.model.file import STARTER_PATH, load_model
+from mailsift.pacing import Pace
 from mailsift.pipeline import Pipeline
 from mailsift.service.counts import Counts
-from mailsift.service.deadline import TimedScan
 from mailsift.service.outgoing import OutgoingWatch
 from mailsift.store import outgoing, personal
 from mailsift.store.journal import prune
@@ -29,7 +29,7 @@ def pipeline_in(folder, settings):
 
 def watching(pipeline, steps):
     async def run():
-        watch = OutgoingWatch(lambda: pipeline, TimedScan(), Counts(1).row(0), SimpleQueue())
+        watch = OutgoingWatch(lambda: pipeline, Pace(), Counts(1).row(0), SimpleQueue())
         try:
             return await steps(watch)
         finally:

@@ -36,6 +36,7 @@ LAYERS = [
     "features",
     "mail",
     "config",
+    "tables",
     "pacing",
     "files",
     "errors",

@@ -10,7 +10,7 @@ import pytest
 
 from mailsift.config.settings import Limits, Proxy
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Envelope
+from mailsift.mail.values import Envelope, Verdict
 from mailsift.milter.smtp import connection, delivery
 from tests.support.smtp import HAM, HANG_UP, SILENCE, SPAM, RunningProxy
 
@@ -190,6 +190,14 @@ def test_onward_connection_is_kept_and_replaced_when_stale(proxy, sink, fault):
     sink.script = {b"MAIL": [fault]}
     assert proxy.connect().send(MESSAGE) == QUEUED
     assert (sink.connections, len(sink.messages)) == (2, 3)
+
+
+def test_mail_that_load_kept_from_a_scan_is_deferred_and_gets_through_later(proxy, sink):
+    proxy.verdict, client = Verdict.failed("load"), proxy.connect()
+    assert client.send(MESSAGE).startswith(b"451 4.3.2")
+    proxy.verdict = None
+    assert client.send(MESSAGE) == QUEUED
+    assert len(sink.messages) == 1
 
 
 def test_failed_scan_lets_the_message_through(proxy, sink):

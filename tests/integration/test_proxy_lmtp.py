@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from mailsift.config.settings import Actions, Limits, Proxy
+from mailsift.mail.values import Verdict
 from mailsift.milter.smtp import delivery
 from tests.support.lmtp import FULL, GONE, HAM, SAVED, SPAM, greet, outcome, replies, submit
 from tests.support.smtp import HANG_UP, SILENCE, RunningProxy
@@ -51,6 +52,13 @@ def test_next_hop_that_fails_between_replies_defers_only_the_rest(proxy, sink, e
     assert outcome(client) == [250, 550, 451, 451]
     submit(client, "cd")
     assert outcome(client) == [250, 250]
+
+
+@either_next_hop
+def test_load_defers_every_recipient(proxy, sink):
+    proxy.verdict, client = Verdict.failed("load"), greet(proxy)
+    submit(client)
+    assert (outcome(client), sink.messages) == ([451] * 3, [])
 
 
 def test_a_reply_does_not_wait_for_a_slow_mailbox(proxy, sink):

@@ -8,7 +8,7 @@ import pytest
 
 from mailsift.config.settings import Actions, Learning, Limits, Recipient, Rspamd
 from mailsift.mail.tagging import verdict_fields
-from mailsift.mail.values import Envelope
+from mailsift.mail.values import Envelope, Verdict
 from mailsift.milter.rspamd import session
 from mailsift.milter.rspamd.requests import RequestReader
 from tests.support.rspamd import HAM, PASSWORD, SPAM, Listener
@@ -153,6 +153,11 @@ def test_a_honeypot_gets_its_copy(listener):
     listener.post(MESSAGE, {"Rcpt": "a@x, trap@x"})
     assert listener.feedback.trapped == [(MESSAGE, ("trap@x",))]
     assert listener.seen[0][1].recipients == ("a@x",)
+
+
+def test_load_is_a_soft_reject(listener):
+    listener.judge = Verdict.failed("load")
+    assert listener.post(MESSAGE)[1]["action"] == "soft reject"
 
 
 @pytest.mark.parametrize("why", ["size", "compressed size", "error"])

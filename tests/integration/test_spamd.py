@@ -157,6 +157,12 @@ def test_actions_shape_the_returned_message(spamd, actions):
     assert spamc(spamd)[1] == tag(MESSAGE, SPAM, actions=actions) != tag(MESSAGE, SPAM)
 
 
+def test_load_is_a_temporary_failure(spamd):
+    spamd.judge = Verdict.failed("load")
+    assert spamd.ask(request("CHECK", MESSAGE)).startswith(b"SPAMD/1.0 75 ")
+    assert spamc(spamd, "-x", "-E") == (74, b"")  # spamc has one status for every refusal
+
+
 def test_a_failed_scan_is_ham(spamd):
     spamd.judge = RuntimeError("broken")
     status, output = spamc(spamd, "-x", "-E")

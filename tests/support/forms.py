@@ -5,9 +5,8 @@ import html
 import re
 from collections.abc import Callable
 
-from mailsift.mail.content import read_content
-from mailsift.mail.mime import Message
 from tests.support.padded_mail import GOOD, Mail, multipart, typed
+from tests.support.reading import reading_of
 
 NOTE = "Hi, here is the file that we talked about. Let me know what you think.\n\nThanks"
 _PLAIN_NOTE, _HTML_NOTE = typed("text/plain", NOTE), typed("text/html", f"<p>{GOOD * 3}</p>")
@@ -16,9 +15,7 @@ _REPLY_FIELDS = "In-Reply-To: <1@mail.gmail.com>\nReferences: <1@mail.gmail.com>
 
 def _text(mail: Mail) -> str:
     """The text with its links, as a plain version has them."""
-    pages = read_content(Message(mail.entity)).pages
-    links = dict.fromkeys(target for page in pages for target, _ in page.links)
-    return "\n".join((mail.text, *links))
+    return "\n".join((mail.text, *reading_of(mail.entity).views[0].markup.links))
 
 
 def as_plain_text(mail: Mail) -> bytes:

@@ -7,9 +7,10 @@ import hashlib
 import json
 
 from mailsift.config.settings import Config, Features
-from mailsift.features.extract import read, sample_from
+from mailsift.features.extract import sample_from
 from mailsift.features.groups import FEATURE_VERSION, GROUPS, group_of, vectorise
 from mailsift.mail.evidence import Evidence, Listing, Signature
+from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
 from tests.support.needs import ROOT
 
@@ -32,7 +33,7 @@ def digests(path):
     reading = read(path.read_bytes(), Envelope(), Config())
     found = {}
     for name, (features, evidence) in READINGS.items():
-        vector = vectorise(sample_from(reading, evidence, features))
+        vector = vectorise(sample_from(reading.given(evidence), features))
         slots = (group_of(vector, group.name).astype("<u4").tobytes() for group in GROUPS)
         found[name] = " ".join(hashlib.blake2b(some, digest_size=3).hexdigest() for some in slots)
     return found

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mailsift.features.extract import MAX_TEXT
-from mailsift.features.links import MAX_LINKS
 from mailsift.mail import mime
-from mailsift.mail.content import MAX_TEXT_BYTES, read_content
-from mailsift.mail.html import MATCHES_A_TAG, MAX_TAGS
+from mailsift.mail.html.hiding import MAX_SELECTORS
+from mailsift.mail.html.page import MAX_TAGS
+from mailsift.mail.links import MAX_LINKS
 from mailsift.mail.route import MAX_HOPS, trace
-from mailsift.mail.styles import MAX_RULES
 from mailsift.mail.values import Envelope
+from mailsift.mail.views import MAX_TEXT_BYTES, read_views
 
 GOOD = "Thanks for the patch. I think the problem is in the config file, as I wrote on the list. "
 OFFER = "Cheap pills for you"
@@ -46,8 +46,10 @@ class Mail(NamedTuple):
         fields = _FIELD.findall(raw, 0, message.root.start)
         own = trace(message, Envelope()).own_fields
         content = [field for field in fields[own:] if field.lower().startswith(b"content-")]
-        text = read_content(message).text
-        pages = [part.text(MAX_TEXT_BYTES) for part in message.parts if part.kind == "text/html"]
+        text = read_views(message).found[0].text
+        pages = [
+            part.text(MAX_TEXT_BYTES) for part in message.parts if part.media_type == "text/html"
+        ]
         return cls(
             b"".join(fields[:own]),
             b"".join(field for field in fields[own:] if field not in content),
@@ -155,18 +157,14 @@ def _read_again(mail: Mail, times: float) -> bytes:
 
 def _cascading(mail: Mail, times: float) -> bytes:
     names = "abcdefgh"
-    selectors = [f"{tag}.{name}" for tag in ("", "i") for name in names]
-    sheet = ",".join(f"{outer} {inner}" for outer in selectors for inner in selectors)
-    tag = f'<i class="{" ".join(names)}">'
-    tries = 12 * len(selectors) * (len(selectors) + 1)  # for each element inside the twelve
-    count = int(times * MATCHES_A_TAG * MAX_TAGS / tries) - 7
-    depth = min(12, int(times * 400))
-    padding = tag * depth + f"{tag}</i>" * count + "</i>" * depth
-    return mail.as_html(f"<style>{sheet}{{color:red}}</style>{padding}")
+    sheet = ",".join(f"i.{outer}.{inner}" for outer in names for inner in names)
+    tag, depth = f'<i class="{" ".join(names)}">', min(12, int(times * 400))
+    padding = tag * depth + f"{tag}</i>" * int(times * MAX_TAGS / 2) + "</i>" * depth
+    return mail.as_html(f"<style>{sheet}{{display:none}}</style>{padding}")
 
 
 def _rules(mail: Mail, times: float) -> bytes:
-    sheet = _numbered(".c#{color:red}", times * MAX_RULES) + ".z{display:none}"
+    sheet = _numbered(".c#{display:none}", times * MAX_SELECTORS) + ".z{display:none}"
     return mail.as_html(f"<style>{sheet}</style><div class=z>{GOOD * 20}</div>")
 
 
@@ -215,8 +213,8 @@ CASES = {
     "HTML tags": Case(lambda m, n: m.as_html("<i></i>" * int(n * MAX_TAGS / 2)), "text"),
     "HTML depth": Case(lambda m, n: m.as_html("<div>" * int(n * MAX_TAGS)), "text"),
     "HTML deep lists": Case(lambda m, n: m.as_html(_deep_lists(n)), "text"),
-    "HTML deep lists, after text": Case(_read_again, read=False),
-    "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * MAX_TAGS)), "text"),
+    "HTML deep lists, after text": Case(_read_again, "text", read=False),
+    "HTML reopened tags": Case(lambda m, n: m.as_html(_reopened(n * n * MAX_TAGS)), "text"),
     "HTML in many parts": Case(
         lambda m, n: m.after([typed("text/html", _reopened(n * 300))] * min(190, int(n * 900))),
         "text",
@@ -227,8 +225,8 @@ CASES = {
     "HTML attributes": Case(
         lambda m, n: m.as_html(f"<p {_numbered('a# ', n * MAX_TEXT_BYTES / 8)}>"), "text"
     ),
-    "style rules": Case(_rules, "text"),
-    "nested selectors": Case(_cascading, "text"),
+    "style rules": Case(_rules),
+    "matching selectors": Case(_cascading, "text"),
     "links": Case(
         lambda m, n: m.as_html(_numbered("<a href=http://h#.example></a>", n * MAX_LINKS))
     ),

@@ -1,7 +1,7 @@
 """Tries a rule on a message, with no model."""
 
 from mailsift.config.settings import Config
-from mailsift.features.extract import read
+from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
 from mailsift.policy.case import Case
 from mailsift.policy.rules import Rules

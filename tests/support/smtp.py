@@ -89,7 +89,7 @@ class RunningProxy:
     def __init__(self, relay, listener=None, **settings):
         self.config = Config(proxy=Proxy(relay=relay, **settings))
         self.scanned, self.clients = [], []
-        self.before_verdict = None
+        self.before_verdict = self.verdict = None
         self.loop = uvloop.new_event_loop()
         self.loop_errors = []
         self.loop.set_exception_handler(lambda _, context: self.loop_errors.append(context))
@@ -104,7 +104,7 @@ class RunningProxy:
         self.scanned.append((raw, envelope))
         if self.before_verdict:
             await asyncio.to_thread(self.before_verdict)
-        return SPAM if b"pills" in raw else HAM
+        return self.verdict or (SPAM if b"pills" in raw else HAM)
 
     def call(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mailsift.features.extract import GTUBE
+from mailsift.mail.values import GTUBE
 from tests.support import needs
 from tests.support.cli import letter, mailsift
 from tests.support.recipes import recipe

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from mailsift.features.extract import GTUBE
+from mailsift.mail.values import GTUBE
 from tests.support import needs
 from tests.support.cli import write_corpus
 from tests.support.machine import base, booted

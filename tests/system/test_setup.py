@@ -10,7 +10,7 @@ from pathlib import Path
 import dkim
 import pytest
 
-from mailsift.features.extract import GTUBE
+from mailsift.mail.values import GTUBE
 from tests.support import needs
 from tests.support.cli import MAILSIFT, mailsift, refusal
 

@@ -12,7 +12,7 @@ import zipfile
 
 import pytest
 
-from mailsift.mail.archives.listing import MAX_DEPTH, Listing
+from mailsift.mail.archives.listing import MAX_DEPTH, Contents
 from mailsift.mail.attached import attached_files
 from mailsift.mail.mime import Message
 from tests.support.made_files import (
@@ -138,7 +138,7 @@ def test_no_wrapping_hides_a_name(raw):
 
 def test_every_one_of_many_small_archives_is_listed():
     files = attached_files(Message(carrying_all({f"{n}.zip": ZIP for n in range(50)})))
-    assert [file.inside for file in files] == [Listing((NAME,))] * 50
+    assert [file.inside for file in files] == [Contents((NAME,))] * 50
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -150,11 +150,11 @@ def test_both_names_count_where_a_zips_header_and_directory_disagree(count):
 def test_a_tars_comment_cannot_pose_as_its_path():
     entry = tarfile.TarInfo(NAME)
     entry.pax_headers = {"comment": "\n14 path=a.txt"}
-    assert inside(entry.tobuf() + bytes(1024)) == Listing((NAME,))
+    assert inside(entry.tobuf() + bytes(1024)) == Contents((NAME,))
 
 
 def test_a_zip_without_its_directory_gives_the_names_in_its_headers():
-    assert inside(ZIP[:-30]) == Listing((NAME,), complete=False)
+    assert inside(ZIP[:-30]) == Contents((NAME,), complete=False)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_a_password_leaves_plain_names_complete(data):
     "data", [seven("hidden"), rar_of(NAME, archive_flags=0x80)], ids=lambda _: ""
 )
 def test_an_encrypted_directory_is_incomplete(data):
-    assert inside(data) == Listing((), encrypted=True, complete=False)
+    assert inside(data) == Contents((), encrypted=True, complete=False)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_nest_is_opened_only_so_deep():
     data = ZIP
     for _ in range(MAX_DEPTH + 1):
         data = zip_of({"a": data})
-    assert inside(data) == Listing(("a",) * (MAX_DEPTH + 1), complete=False)
+    assert inside(data) == Contents(("a",) * (MAX_DEPTH + 1), complete=False)
 
 
 def test_the_budget_is_shared_and_grows_with_the_message():
@@ -228,7 +228,7 @@ def test_honest_files_are_complete():
 
 def test_a_documents_own_parts_are_not_names():
     parts = {"[Content_Types].xml": b"", "xl/printerSettings1.bin": b""}
-    assert inside(zip_of(parts), "a.xlsx") == Listing()
+    assert inside(zip_of(parts), "a.xlsx") == Contents()
     assert inside(zip_of({"b.html": b""}), "a.xlsx").names == ("b.html",)
 
 

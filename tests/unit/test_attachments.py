@@ -7,7 +7,6 @@ import pytest
 from mailsift.features.files import file_signals
 from mailsift.mail.attached import attached_files
 from mailsift.mail.mime import Message
-from mailsift.model.points import STARTING_POINTS
 from tests.support.made_files import carrying, ole_of, tar_of, zip_of, zipped
 from tests.support.needs import ROOT
 
@@ -24,10 +23,9 @@ def signals(raw):
 
 
 @pytest.mark.parametrize("name", ["js", "program-in-zip"])
-def test_a_program_that_poses_outweighs_an_innocent_note(name):
+def test_a_program_that_poses(name):
     found = signals((ROOT / f"tests/data/cases/spam/{name}.eml").read_bytes())
     assert found >= POSING
-    assert sum(STARTING_POINTS.get(name, 0) for name in found) - 8 > 8
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,13 @@ import re
 import pytest
 
 from mailsift.config.settings import Config
-from mailsift.mail.content import MAX_TEXT_BYTES, read_content
 from mailsift.mail.mime import Message
 from mailsift.mail.received import canonical_address, host_name, parse_received
+from mailsift.mail.views import MAX_TEXT_BYTES
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from tests.support import needs
+from tests.support.reading import reading_of
 
 
 def folder(name):
@@ -36,7 +37,7 @@ def test_every_message_is_scored_alike_with_either_line_ending(name):
         unix = raw.replace(b"\r\n", b"\n")
         if b"\0" not in raw and b"\r" not in unix:
             dos = unix.replace(b"\n", b"\r\n")
-            assert read_content(Message(dos)).text == read_content(Message(unix)).text, path
+            assert reading_of(dos).text == reading_of(unix).text, path
 
 
 # Damaged parts. The set wants bad base64 back undecoded, where we decode what we can, and takes
@@ -87,7 +88,7 @@ def test_zbateson_fables(numbers, file):
     base = folder("mime_zbateson")
     opening = " ".join((base / "files" / file).read_text("latin-1").split()[:12])
     for number in numbers:
-        text = read_content(Message((base / f"m{number:04}.txt").read_bytes())).text
+        text = reading_of((base / f"m{number:04}.txt").read_bytes()).text
         assert opening in " ".join(text.split()), number
 
 

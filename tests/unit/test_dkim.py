@@ -9,9 +9,9 @@ from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicNumbers
 from mailsift.lookups.auth import canonical
 from mailsift.lookups.auth.arc import check_arc
 from mailsift.lookups.auth.dkim import MAX_SIGNATURES, verify_signatures
-from mailsift.lookups.auth.dmarc import author_address
 from mailsift.mail.evidence import Signature
 from mailsift.mail.mime import Message
+from mailsift.mail.sender import from_mailbox
 from tests.support import needs
 from tests.support.dkim import KEYS, MAIL, dead, rsa_record, sign, stalwart_case, zone
 
@@ -112,7 +112,7 @@ async def test_damaged_mail_always_gives_a_result():
         assert set(await results(raw, KEYS | keys)) <= {"pass", "fail", "policy", "permerror"}
         chain, vouched = await check_arc(raw, "example.com", [], zone(keys))
         assert chain in ("pass", "fail", "none") and not vouched
-        assert isinstance(author_address(Message(raw)), str)
+        assert isinstance(from_mailbox(Message(raw)).address, str)
 
 
 @pytest.mark.parametrize("number", range(1, 7))

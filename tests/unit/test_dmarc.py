@@ -1,9 +1,10 @@
 import pytest
 
-from mailsift.lookups.auth.dmarc import aligned, author_address, author_domain, check_dmarc
+from mailsift.lookups.auth.dmarc import aligned, check_dmarc
 from mailsift.lookups.auth.dmarc_tree import organisation_of
 from mailsift.mail.evidence import Signature
 from mailsift.mail.mime import Message
+from mailsift.mail.sender import from_mailbox
 from tests.support.dkim import dead, zone
 
 
@@ -35,8 +36,8 @@ async def exists(name):
 )
 def test_author(value, address):
     message = Message(f"From: {value}\r\n\r\nFrom: c@body.example\r\n".encode())
-    assert author_address(message) == address
-    assert author_domain(message) == address.rpartition("@")[2]
+    author = from_mailbox(message)
+    assert (author.address if author.plain else "") == address
 
 
 def test_alignment_stops_at_the_public_suffix():

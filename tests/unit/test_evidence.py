@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from mailsift.config.file import parse_config
 from mailsift.config.settings import Config
 from mailsift.errors import MailsiftError
-from mailsift.features.evidence import is_authenticated
-from mailsift.features.extract import GTUBE
 from mailsift.features.signals import SIGNAL_SLOTS
 from mailsift.learning.training import train
 from mailsift.mail.evidence import Evidence, Signature
+from mailsift.mail.sender import vouches_for
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Envelope
+from mailsift.mail.values import GTUBE, Envelope
 from mailsift.model.points import STARTING_POINTS
 from mailsift.pipeline import Pipeline
 from tests.support.evidence_cases import DNS_CASES, SIGNED
@@ -32,8 +31,8 @@ def settings(text):
 
 async def scan(raw, evidence=Evidence(), text="", model=MODEL, **envelope):  # noqa: B008
     class Found:
-        async def check(self, message, route, links, known):
-            return known or evidence
+        async def check(self, reading, links):
+            return reading.evidence or evidence
 
     pipeline = Pipeline(settings(text), model)
     pipeline._checker = Found()
@@ -184,5 +183,5 @@ def test_bad_settings_are_named(text, cause):
 def test_one_customer_of_a_subdomain_provider_does_not_vouch_for_another():
     signed = (Signature("pass", "eve.github.io"),)
     evidence = Evidence(dkim=signed, dmarc="pass", from_domain="ann.github.io")
-    assert not is_authenticated(evidence, "ann.github.io")
-    assert is_authenticated(evidence, "eve.github.io")
+    assert not vouches_for(evidence, "ann.github.io")
+    assert vouches_for(evidence, "eve.github.io")

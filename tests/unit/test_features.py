@@ -76,6 +76,7 @@ CASES = {
         "NAME_POSES_AS_BRAND": mail(sender="PayPal Service <a@example.org>"),
         "LOOKALIKE_SENDER": mail(sender="a@paypa1.com"),
         "NO_SENDER": mail(sender="Ann"),
+        "FALSE_ADDRESS": mail(sender="ann*example.org"),
         "FROM_IS_TO": mail(sender="me@example.test"),
         "NO_VISIBLE_RECIPIENT": changed("me@example.test", "undisclosed-recipients:;"),
         "MANY_RECIPIENTS": with_field("Cc: " + "a@example.org, " * 9),
@@ -135,6 +136,7 @@ CASES = {
     },
     "attachments": {
         "ATTACHED_PROGRAM": attached("a.EXE"),
+        "ATTACHED_SCRIPT_PAGE": attached("a.svg").replace(b"data", b"<svg onload=go()>"),
         "ATTACHED_PAGE": attached("a.html"),
         "ATTACHED_ARCHIVE": attached("a.zip"),
         "ATTACHMENT_DISGUISED": attached("a.pdf.exe"),
@@ -167,7 +169,8 @@ def test_no_two_signals_share_a_slot():
 def test_every_signal_has_a_case():
     assert "PAST_SCAN_LIMIT" in sample(parts("mixed", *["\na"] * 300)).signals
     named = {name for cases in CASES.values() for name in cases}
-    assert named | {"PAST_SCAN_LIMIT", "KNOWN_SENDER_VERIFIED"} | set(DNS_CASES) == set(SIGNALS)
+    elsewhere = {"PAST_SCAN_LIMIT", "KNOWN_SENDER_VERIFIED", "SERVICE_MAIL_RELAYED"}
+    assert named | elsewhere | set(DNS_CASES) == set(SIGNALS)
 
 
 def test_the_manual_lists_every_signal():
@@ -204,7 +207,7 @@ def test_honest_senders_pose_as_nobody(sender):
         ("punctuation", {"PUNCTUATION"}),
         ("html", {"HTML"}),
         ("links", {"LINKS"}),
-        ("routing", {"SENDER", "HEADERS", "RECEIVED", "ROUTE", "HEADER_ORDER"}),
+        ("routing", {"SENDER", "HEADERS", "RECEIVED", "ROUTE", "HEADER_ORDER", "IDENTITY"}),
     ],
 )
 def test_a_switch_removes_its_groups_alone(setting, gone):

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mailsift.config.settings import Actions, Config
-from mailsift.features.extract import read, sample_of
+from mailsift.features.extract import sample_of
 from mailsift.features.groups import vectorise
 from mailsift.mail.evidence import Evidence
 from mailsift.mail.mime import Message
+from mailsift.mail.reading import read
 from mailsift.mail.tagging import tag, verdict_fields
 from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.mail.verdict_headers import is_filter_header, is_verdict_header
@@ -165,7 +166,7 @@ def features(raw, config):
 
 def test_a_stranger_cannot_hide_a_subject_by_calling_it_a_tag():
     raw = b"Received: from a (a [192.0.2.1]) by b\nX-Spam-Tag: pills\nSubject: pills\n\nHi\n"
-    assert read(raw, Envelope(), Config()).content.subject == "pills"
+    assert read(raw, Envelope(), Config()).subject == "pills"
 
 
 def rejects(verdict, actions):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mailsift.mail import mime
-from mailsift.mail.content import read_content
 from mailsift.mail.decoding import decode_header, parse_parameters
 from mailsift.mail.mime import Message
+from tests.support.reading import reading_of
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
@@ -21,7 +21,7 @@ def word(charset, data):
 
 def body(charset, data):
     raw = b"Content-Type: text/plain; charset=%s\n\n%s" % (charset.encode(), data)
-    return read_content(Message(raw)).text
+    return reading_of(raw).text
 
 
 def test_gb2312_subject_with_gbk_bytes_is_read_with_the_superset():
@@ -75,9 +75,9 @@ def test_the_html_alternative_is_the_text():
     mail.set_content("plain words")
     mail.add_alternative("<p>shown</p><p>wo<b>rds</b></p>", subtype="html")
     mail.add_attachment(b"\0", "application", "pdf", filename="a.pdf")
-    content = read_content(Message(mail.as_bytes()))
-    assert content.text == "shown\nwords"
-    assert [part.filename for part in content.attachments] == ["a.pdf"]
+    reading = reading_of(mail.as_bytes())
+    assert reading.text == "shown\nwords"
+    assert [part.filename for part in reading.attachments] == ["a.pdf"]
 
 
 def leaf(data):
@@ -109,7 +109,7 @@ def test_parts_agree_with_the_standard_library(tree, policy):
         (part.get_content_type(), part.get_payload(decode=True))
         for part in email.message_from_bytes(raw).walk()
     ]
-    ours = [(p.kind, None if p.children else p.data(10_000)) for p in Message(raw).parts]
+    ours = [(p.media_type, None if p.children else p.data(10_000)) for p in Message(raw).parts]
     assert ours == theirs
 
 

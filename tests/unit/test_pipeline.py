@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 
 from mailsift import pipeline as pipeline_module
 from mailsift.config.settings import Config, Decision
-from mailsift.features.extract import GTUBE
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Envelope
+from mailsift.mail.values import GTUBE, Envelope
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.model.scale import probability_of
 from mailsift.pipeline import Pipeline

@@ -11,10 +11,9 @@ from mailsift.cli.check import check
 from mailsift.config.file import load_config, parse_config
 from mailsift.config.settings import Config
 from mailsift.errors import MailsiftError
-from mailsift.features.extract import GTUBE
 from mailsift.learning.training import train
 from mailsift.mail.evidence import Evidence, Signature
-from mailsift.mail.values import Envelope, Reason
+from mailsift.mail.values import GTUBE, Envelope, Reason
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.policy.decision import Learned
 from mailsift.reloading import Reloader
@@ -91,7 +90,7 @@ def test_links_in_documents_are_seen_however_sure_the_model_is(kind, monkeypatch
     raw = carrying("a", pdf("Hello", link) if kind == "pdf" else qr_code(link))
     monkeypatch.setattr("mailsift.pipeline.SURELY_GOOD", 1e9)
     verdict = judge(f"[[rules]]\nname = 'r'\npoints = 3\nwhen.link = '{link}'", raw)
-    assert verdict.score == pytest.approx(judge("", raw).score + 3)
+    assert {reason.name: reason.points for reason in verdict.reasons}["RULE_R"] == 3
 
 
 class Rescue:

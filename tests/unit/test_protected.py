@@ -18,7 +18,7 @@ domains = ["Harbourworks.org"]
 "Иван Петров" = ["harbourworks.org"]
 "山田 太郎" = ["harbourworks.org"]
 """
-LIST = "List-Id: <staff.lists.example.net>\n"
+LIST = "List-Id: <staff.{0}>\nList-Post: <mailto:staff@{0}>\n"
 
 
 @pytest.fixture
@@ -66,7 +66,10 @@ def test_a_protected_name_from_another_address_is_tagged(judge, name):
         ("Maria Keller <m.keller@gmail.com>", ""),
         ("Иван Петров <ivan@mail.harbourworks.org>", ""),
         ("Maria Keller <mk@supplier.example>", ""),
-        ("Maria Keller via Staff <staff@lists.example.net>", LIST),
+        (
+            "Maria Keller via Staff <staff@lists.harbourworks.org>",
+            LIST.format("lists.harbourworks.org"),
+        ),
         ("Maria Lopez <maria@example.net>", ""),
         ("Marianne Kellerman <mk@example.net>", ""),
         ("Harbour <info@harbour.org>", ""),
@@ -75,6 +78,29 @@ def test_a_protected_name_from_another_address_is_tagged(judge, name):
 )
 def test_others_are_left_alone(judge, sender, headers):
     assert judge(sender, headers) == ""
+
+
+@pytest.mark.parametrize(
+    ("sender", "headers"),
+    [
+        ("x@outside.test (Maria Keller)", ""),
+        ("Maria Keller (maria@harbourworks.org) <x@outside.test>", ""),
+        ("Maria Keller (<maria@harbourworks.org>) <x@outside.test>", ""),
+        ('"Maria Keller <maria@harbourworks.org>" <x@outside.test>', ""),
+        ("Maria Keller <maria@harbourworks.org>, <x@outside.test>", ""),
+        ("Maria Keller <x@outside.test>, <maria@harbourworks.org>", ""),
+        ("<x@outside.test>, Maria Keller <maria@harbourworks.org>", ""),
+        (f'"{" " * 600}Maria Keller" <x@outside.test>', ""),
+        (f'"Maria Keller{" " * 600}" <x@outside.test>', ""),
+        ("Maria Keller <x@outside.test>", "From: a@outside.test\n" * 4),
+        ("Maria Keller <x@outside.test>", "List-Id: <staff.harbourworks.org>\n"),
+        ("Maria Keller via Staff <staff@outside.test>", LIST.format("outside.test")),
+        ("Maria Keller via Staff <x@outside.test>", LIST.format("lists.harbourworks.org")),
+    ],
+    ids=range(13),
+)
+def test_no_form_of_the_field_lets_a_protected_name_through(judge, sender, headers):
+    assert judge(sender, headers) == "PROTECTED_NAME"
 
 
 def test_a_namesake_is_known_only_to_those_who_wrote_to_them(judge):

@@ -7,7 +7,7 @@ import pytest
 
 from mailsift.config.settings import Config, Decision, Features
 from mailsift.learning.training import train
-from mailsift.mail.content import Content
+from mailsift.mail.views import View
 from mailsift.model.passages import BLOCK, MAX_SEARCHED, worst_passage
 from mailsift.model.points import PASSAGE_LEAD
 from mailsift.model.second_look import second_look
@@ -58,8 +58,7 @@ def test_it_is_caught_under_other_features(features):
 def test_a_passage_leads_only_if_it_is_worse_than_the_opening(pipeline):
     model = pipeline.model
     padded, even = (
-        worst_passage(text, model.weights, model.features).lead
-        for text in (f"{GOOD} {OFFER}", OFFER[:BLOCK] * 9)
+        worst_passage(text, model).lead for text in (f"{GOOD} {OFFER}", OFFER[:BLOCK] * 9)
     )
     assert even == pytest.approx(0, abs=0.001) and padded > PASSAGE_LEAD
 
@@ -68,9 +67,9 @@ def test_long_good_mail_passes(pipeline):
     assert not pipeline.judge(message(MUCH)).spam
 
 
-def test_hidden_text_is_no_passage(pipeline):
+def test_hidden_text_is_scored_too_since_some_mail_programs_show_it(pipeline):
     page = f"<p>{GOOD}</p><p hidden>{OFFER}</p><p>{GOOD}</p>"
-    assert not pipeline.judge(message(page, kind="text/html")).spam
+    assert pipeline.judge(message(page, kind="text/html")).spam
 
 
 def test_the_passage_is_quoted_only_on_request(pipeline):
@@ -86,7 +85,7 @@ def test_a_model_that_reads_no_words_looks_for_none():
 
 @pytest.mark.parametrize("text", ["!" * 3 * BLOCK, "\u200b" * 3 * BLOCK, "字" * 3 * BLOCK, "a"])
 def test_any_text_has_a_passage(pipeline, text):
-    assert worst_passage(text, pipeline.model.weights, Features())
+    assert worst_passage(text, pipeline.model)
 
 
 @pytest.mark.parametrize("name", PADDED)
@@ -99,9 +98,10 @@ def test_neither_the_threshold_nor_the_costs_move_a_score(pipeline, name):
     }
 
 
-def test_a_view_from_the_caller_counts(pipeline):
+def test_the_worst_of_several_views_counts(pipeline):
     verdict, reading, _, _ = pipeline.examine(message(GOOD[:300]))
-    views = [Content("", GOOD, view="a letter"), Content("", OFFER, view="an attached PDF")]
-    (reason,) = second_look(pipeline.model, reading, None, list(verdict.reasons), False, views)
+    views = (*reading.views, View("a letter", GOOD), View("an attached PDF", OFFER))
+    reading = reading._replace(views=views)
+    (reason,) = second_look(pipeline.model, reading, None, list(verdict.reasons), False)
     assert reason.text.startswith("an attached PDF")
     assert verdict.score < pipeline.threshold < verdict.score + reason.points

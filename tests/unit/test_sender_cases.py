@@ -5,10 +5,12 @@ import re
 import pytest
 
 from mailsift.config.settings import Config, Features
-from mailsift.features.extract import read, sample_from
+from mailsift.features.extract import sample_from
 from mailsift.mail.evidence import Evidence, Signature
+from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
-from tests.support.needs import ROOT
+from tests.support.made_mail import message
+from tests.support.reading import case
 
 OURS = "tarnwickhall.org"
 SPOOF = "spam/ownlink-spoof"
@@ -16,16 +18,8 @@ RELAY = "mail.billing-desk-zq.com"
 STORED = Envelope()
 
 
-def case(name, *changes):
-    text = (ROOT / f"tests/data/cases/{name}.eml").read_text()
-    for old, new in changes:
-        assert old in text
-        text = text.replace(old, new)
-    return text.encode()
-
-
 def sample(raw, envelope=STORED, evidence=None):
-    return sample_from(read(raw, envelope, Config()), evidence, Features())
+    return sample_from(read(raw, envelope, Config(), evidence), Features())
 
 
 def forgery(raw, **known):
@@ -84,15 +78,31 @@ def test_the_domains_own_mail_is_not_blamed(changes, evidence):
 @pytest.mark.parametrize(
     "change",
     [
-        with_field("List-Id: <talk.lists.test>"),
+        with_field("List-Post: <mailto:talk@billing-desk-zq.com>"),
         with_field(f"DKIM-Signature: v=1; d={OURS}; s=a"),
         (RELAY, "a8-1.smtp-out.amazonses.com"),
         ("<x@billing-desk-zq.com>", f"<shop@{OURS}>"),
-        ("https://billing-desk-zq.=\ncom", f"https://{OURS}"),
     ],
 )
 def test_a_likely_excuse_leaves_little_blame(change):
     assert forgery(case(SPOOF, change)) == {"OWN_DOMAIN_UNVOUCHED"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        with_field("List-Id: <talk.lists.test>"),
+        with_field("List-Post: <mailto:talk@lists.test>"),
+        ("<p>Your", f"<a href=https://{OURS}/>Help</a><p>Your"),
+    ],
+)
+def test_what_anyone_can_write_is_no_excuse(change):
+    assert forgery(case(SPOOF, change)) == {"OWN_DOMAIN_FORGED"}
+
+
+@pytest.mark.parametrize("name", ["ham/contact-form", "ham/forwarded-colleague"])
+def test_our_own_mail_from_a_web_host_or_through_a_forwarder(name):
+    assert "OWN_DOMAIN_FORGED" not in forgery(case(name))
 
 
 def test_dns_overrules_an_excuse():
@@ -175,3 +185,43 @@ def test_good_mail_with_an_international_link():
     signals = sample(case("ham/idn-link")).signals
     assert "LINK_HOME" in signals
     assert not {"LINK_TEXT_MISMATCH", "LINK_ELSEWHERE"} & set(signals)
+
+
+def test_via_in_a_name_switches_no_check_off():
+    raw = message("Hello", sender='"boss@firm.test via Mail" <x@outside.test>')
+    assert "NAME_POSES_AS_ADDRESS" in sample(raw).signals
+
+
+def test_a_service_earns_no_credit_for_mail_that_a_third_party_brought():
+    signed = Evidence(dkim=(Signature("pass", "paypal.com"),))
+    relayed, direct = (
+        sample(case(name), evidence=signed).signals
+        for name in ("spam/service-callback", "ham/service-receipt")
+    )
+    assert "KNOWN_SENDER_VERIFIED" in direct and "KNOWN_SENDER_VERIFIED" not in relayed
+    assert "SERVICE_MAIL_RELAYED" in relayed and "SERVICE_MAIL_RELAYED" not in direct
+
+
+@pytest.mark.parametrize(
+    ("name", "dynamic"),
+    [
+        ("mail-westeuropeazon11020127.outbound.protection.outlook.com", False),
+        ("mail-db8eur05on2098.outbound.protection.outlook.com", False),
+        ("mail-bn8nam12on20700.outbound.protection.outlook.com", False),
+        ("dsl-203-0-113-9.isp.test", True),
+        ("203-0-113-9.hotmail.test", True),
+    ],
+)
+def test_a_numbered_server_is_no_home_line(name, dynamic):
+    hop = f"Received: from {name} ({name} [203.0.113.9]) by mx.test\n"
+    assert ("DYNAMIC_NAME" in sample(message("Hello", headers=hop)).signals) == dynamic
+
+
+@pytest.mark.parametrize("provider", ["gmail.com", "seznam.cz", "naver.com", "libero.it"])
+def test_an_answer_that_goes_to_any_free_mail_provider(provider):
+    raw = message("Hello", headers=f"Reply-To: desk@{provider}\n")
+    assert sample(raw).signals["REPLY_TO_FREEMAIL"] == f"desk@{provider}"
+
+
+def test_a_link_to_an_address_is_named_whole():
+    assert b"link:93.184.163.34" in sample(message("http://93.184.163.34/a")).tokens["IDENTITY"]

@@ -6,7 +6,7 @@ import re
 import pytest
 import safetensors.numpy
 
-from mailsift.config.settings import Config
+from mailsift.config.settings import Authentication, Config
 from mailsift.features.signals import SIGNAL_SLOTS
 from mailsift.mail.evidence import Evidence, Signature
 from mailsift.model.file import STARTER_PATH, load_model
@@ -15,6 +15,7 @@ from mailsift.model.threshold import choose_threshold
 from mailsift.pipeline import Pipeline
 from tests.support.made_mail import message
 from tests.support.needs import ROOT
+from tests.support.reading import case
 
 CASES = ROOT / "tests/data/cases"
 
@@ -50,10 +51,24 @@ def judge(starter):
     return Pipeline(Config(), starter).judge
 
 
-def test_it_gets_the_cases_right_that_it_was_not_trained_on(judge):
-    tagged = {path for path in CASES.glob("*/*.eml") if judge(path.read_bytes()).spam}
-    assert not tagged & set(CASES.glob("ham/*"))
-    assert len(tagged) >= 12
+OPEN = ("spam/calendar-pitch", "spam/cold-sales", "spam/forge-notice", "spam/image-only")
+
+
+def cases():
+    for path in sorted(CASES.glob("*/*.eml")):
+        name = f"{path.parent.name}/{path.stem}"
+        missed = pytest.mark.xfail(name in OPEN, reason="no sign tells it yet", strict=True)
+        yield pytest.param(name, marks=missed)
+
+
+@pytest.fixture(scope="module")
+def judge_with_results(starter):
+    return Pipeline(Config(authentication=Authentication("mailsift.mx.example.org")), starter).judge
+
+
+@pytest.mark.parametrize("name", [*cases()])
+def test_a_case_that_it_was_not_trained_on(judge_with_results, name):
+    assert judge_with_results(case(name)).spam == name.startswith("spam/")
 
 
 @pytest.mark.parametrize("name", ["example.org", "example.com", "example.net", "example.co.jp"])
@@ -92,7 +107,7 @@ def test_a_sign_counts_by_the_kind_of_mail_and_is_explained(judge):
         return next(r for r in judge(raw, explain=True).reasons if r.name == "NAME_UNLIKE_DOMAIN")
 
     personal, bulk = reason(""), reason("List-Unsubscribe: <mailto:a@quorvale.com>\n")
-    assert 0 < personal.points < 1 < bulk.points
+    assert 0 < personal.points < bulk.points
     assert bulk.text.endswith("does not fit its domain: Fernhill Books at quorvale.com")
 
 

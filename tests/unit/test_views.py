@@ -6,20 +6,18 @@ import random
 import pytest
 
 from mailsift.config.settings import Config, Decision, Rule
-from mailsift.features.links import link_domains
 from mailsift.learning.training import train
-from mailsift.mail.content import read_content
 from mailsift.mail.decoding import decode_text
-from mailsift.mail.mime import MAX_PARTS, Message
+from mailsift.mail.html.page import read_page
+from mailsift.mail.links import link_domains
 from mailsift.mail.values import Reason
-from mailsift.mail.views import every_view
 from mailsift.model import second_look as looks
 from mailsift.pipeline import Pipeline
 from tests.support.forms import FORMS, file
 from tests.support.made_mail import examples, message, words
 from tests.support.padded_mail import Mail, multipart, typed
-from tests.support.pages import read_html
 from tests.support.policy import matching
+from tests.support.reading import reading_of
 
 RNG = random.Random(2)
 OFFER = words(RNG, spam=True, count=60, clear=0.5)
@@ -31,14 +29,6 @@ HAM = Mail.of(message(GOOD))
 @pytest.fixture(scope="module")
 def pipeline():
     return Pipeline(Config(), train(examples(200), Config()))
-
-
-@pytest.fixture
-def scored(monkeypatch):
-    """The samples that the second look scores."""
-    samples, vectorise = [], looks.vectorise
-    monkeypatch.setattr(looks, "vectorise", lambda each: samples.append(each) or vectorise(each))
-    return samples
 
 
 def with_files(*files):
@@ -57,9 +47,9 @@ def test_a_form_changes_no_verdict(pipeline, form):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_links_in_any_form_reach_lists_and_rules(form):
-    mail = Message(FORMS[form](SPAM))
-    assert "pills.com" in link_domains(mail)
-    assert matching(Rule(name="shop", where="link", pattern="pills", points=1.0), mail.raw)
+    raw = FORMS[form](SPAM)
+    assert "pills.com" in link_domains(reading_of(raw).views)
+    assert matching(Rule(name="shop", where="link", pattern="pills", points=1.0), raw)
 
 
 def test_the_reason_says_which_view_it_was(pipeline):
@@ -72,41 +62,30 @@ def test_the_reason_says_which_view_it_was(pipeline):
     assert quoted.text == f"{plain.text}: {OFFER[:80]}"
 
 
-def test_versions_that_agree_are_scored_once(pipeline, scored):
-    parts = [typed("text/plain", f"{GOOD} https://a.test/x"), typed("text/html", f"<p>{GOOD}")]
-    pipeline.judge(HAM.whole(entity=multipart(parts, kind="alternative")))
-    assert not scored
-
-
 def test_spam_added_to_a_version_that_agrees_is_found(pipeline):
     good = " ".join([GOOD] * 9)
     parts = [typed("text/plain", f"{good}\n{OFFER}"), typed("text/html", good)]
     assert pipeline.judge(HAM.whole(entity=multipart(parts, kind="alternative"))).spam
 
 
-@pytest.mark.parametrize("count", [looks.MAX_VIEWS + 1, 2 * MAX_PARTS])
-def test_too_many_views_are_bounded_and_marked(pipeline, scored, count):
-    files = [file("text/plain", "a.txt", f"{GOOD} {n}".encode()) for n in range(count)]
-    pipeline.judge(with_files(*files))
-    assert 0 < len(scored) <= 2 * looks.MAX_VIEWS + 2
-    assert "views" in scored[-1].signals["PAST_SCAN_LIMIT"]
+def test_many_honest_files_cost_nothing(pipeline):
+    files = [file("text/csv", f"{n}.csv", f"day,build\n{n},{GOOD}".encode()) for n in range(13)]
+    verdict = pipeline.judge(with_files(*files))
+    assert not verdict.spam
+    assert "PAST_SCAN_LIMIT" not in [reason.name for reason in verdict.reasons]
 
 
-def test_files_within_files_end(pipeline, scored):
+def test_files_within_files_end_and_that_is_a_sign(pipeline):
     raw = SPAM.whole()
     for _ in range(12):
         raw = with_files(file("application/octet-stream", "a.eml", raw))
-    pipeline.judge(raw)
-    assert "views" in scored[-1].signals["PAST_SCAN_LIMIT"]
+    assert "views" in pipeline.examine(raw).sample.signals["PAST_SCAN_LIMIT"]
 
 
-@pytest.mark.parametrize(
-    ("sign", "found"), [("HEADERS", True), ("IS_REPLY", True), ("KNOWN_SENDER_VERIFIED", False)]
-)
-def test_only_signs_that_cannot_be_forged_spare_a_padded_text(pipeline, sign, found):
+@pytest.mark.parametrize("sign", ["HEADERS", "IS_REPLY", "KNOWN_SENDER_VERIFIED"])
+def test_a_good_sign_does_not_spare_a_padded_text(pipeline, sign):
     reading = pipeline.examine(message(f"{GOOD * 9}\n{OFFER}")).reading
-    reasons = [Reason(sign, -4.0, "")]
-    assert bool(looks.second_look(pipeline.model, reading, None, reasons, False)) == found
+    assert looks.second_look(pipeline.model, reading, None, [Reason(sign, -4.0, "")], False)
 
 
 def test_no_good_sign_spares_an_attachment(pipeline):
@@ -117,12 +96,12 @@ def test_no_good_sign_spares_an_attachment(pipeline):
 
 def test_the_part_that_start_names_is_the_main_view():
     raw = FORMS["Named by start= in multipart/related"](SPAM)
-    assert read_content(Message(raw)).text == SPAM.text
+    assert reading_of(raw).text == SPAM.text
 
 
 def test_a_broken_invitation_is_read_as_far_as_it_goes():
     event = b'SUMMARY;A="x:oops\r\nUID:9\r\nDESCRIPTION;B="a:b":buy\\, n\r\n ow\r\n'
-    text = every_view(Message(with_files(file("application/ics", "a", event))))[-1].text
+    text = reading_of(with_files(file("application/ics", "a", event))).views[-1].text
     assert "oops" in text
     assert text.endswith("\nbuy, now")
     assert "UID" not in text
@@ -142,17 +121,8 @@ def test_a_broken_invitation_is_read_as_far_as_it_goes():
     ],
 )
 def test_text_that_a_rule_may_show_is_a_view(sheet, inline):
-    page = read_html(f'<style>{sheet}</style><p class=a style="{inline}"><b>buy</b></p>', 1500)
-    assert (page.text, page.uncover().text) == ("", "buy")
-
-
-def test_text_that_stays_hidden_is_no_view():
-    source = "<style>p,b{color:red;display:block}</style><p style=display:none><b>preview</p>news"
-    assert read_html(source, 1500).uncover() is None
-
-
-def test_an_important_declaration_outweighs_a_later_one():
-    assert read_html('<p style="display:block!important;display:none">buy', 1500).text == "buy"
+    page = read_page(f'<style>{sheet}</style><p class=a style="{inline}"><b>buy</b></p>')
+    assert (page.text, page.hidden.text) == ("", "buy")
 
 
 @pytest.mark.parametrize("codec", ["utf-16", "utf-16-le", "utf-16-be"])

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from mailsift.config.settings import Config, Features, Rule
 from mailsift.features.extract import sample_of
-from mailsift.features.links import link_domains
 from mailsift.mail.hostnames import host_of
-from mailsift.mail.mime import Message
+from mailsift.mail.links import link_domains
 from mailsift.mail.values import Envelope
 from mailsift.mail.wrappers import unwrap, unwrap_text
 from tests.support.made_mail import message
 from tests.support.policy import matching
+from tests.support.reading import reading_of
 
 TARGET = "https://www.paypa1.com/a-b?c=1&d=2"
 ESCAPED = quote(TARGET, safe="")
@@ -35,6 +35,7 @@ WRAPPED = [
     f"https://clicktime.symantec.com/3Ab?u={ESCAPED}",
     f"https://protect2.fireeye.com/v1/url?k=a&q=1&u={ESCAPED}",
     f"https://protect.checkpoint.com/v2/___{TARGET}___.YzJ1",
+    f"https://protect.checkpoint.com/v2/r01/___{TARGET.replace('//', '/')}___.YzJ1",
     f"https://urlsand.esvalabs.com/?u={ESCAPED}&e=a",
     f"https://linklock.titanhq.com/analyse?url={ESCAPED}&data=a",
     f"https://www.google.com/url?q={ESCAPED}&sa=D",
@@ -71,7 +72,7 @@ def test_a_wrapped_link_reads_as_its_target(link):
 
 @pytest.mark.parametrize("raw", [anchor(WRAPPED[0]), message(WRAPPED[0])], ids=["html", "text"])
 def test_rules_and_dns_lists_get_the_target(raw):
-    assert link_domains(Message(raw)) == ["paypa1.com"]
+    assert link_domains(reading_of(raw).views) == ["paypa1.com"]
     rule = Rule(name="bad", where="link", pattern=r"^https://www\.paypa1\.com/", points=1)
     assert matching(rule, raw) == ["RULE_BAD"]
 
@@ -98,7 +99,7 @@ def test_a_hidden_target_is_no_evidence(link):
         message("See www.bank.test")
     )
     assert not link_signals(anchor(link))
-    assert link_domains(Message(anchor(link))) == []
+    assert link_domains(reading_of(anchor(link)).views) == []
 
 
 @given(st.sampled_from(WRAPPED), st.integers(0, 120), st.text("*_;%-&=?/@[é \0A", max_size=12))
@@ -115,7 +116,7 @@ def test_a_private_link_is_no_evidence(host):
     for raw in (anchor(f"http://{host}/"), message(f"http://{host}/")):
         assert not link_signals(raw)
         assert not features(raw)[2].get("LINKS")
-        assert link_domains(Message(raw)) == []
+        assert link_domains(reading_of(raw).views) == []
 
 
 @pytest.mark.parametrize("host", ["10.a.test", "3325256711", "[2001:db8::1]", "a%2etest"])

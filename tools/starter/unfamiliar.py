@@ -8,10 +8,8 @@ import random
 from collections.abc import Iterator
 
 from mailsift.config.settings import Config
-from mailsift.features.extract import read
 from mailsift.features.groups import Sample
-from mailsift.mail.content import read_content
-from mailsift.mail.mime import Message
+from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
 from mailsift.model.passages import BLOCK
 from tools.starter.sources import body_sample
@@ -31,9 +29,9 @@ def _in_cipher(text: str, rng: random.Random) -> str:
 def unfamiliar_samples(ham: list[bytes], rng: random.Random, config: Config) -> Iterator[Sample]:
     """Of each message from a list, the author's first words, plainly and in a cipher."""
     for raw in ham:
-        content = read(raw, Envelope(), config).content
-        subject = " ".join(content.subject.rpartition("]")[2].replace("Re:", "").split())
-        own = content.text.partition("\n>")[0].partition("____")[0]
+        reading = read(raw, Envelope(), config)
+        subject = " ".join(reading.subject.rpartition("]")[2].replace("Re:", "").split())
+        own = reading.text.partition("\n>")[0].partition("____")[0]
         note = f"{subject}\n\n{own[: rng.choice(_LENGTHS)]}"
         for text in (note, _in_cipher(note, rng)):
             kind = "html" if rng.random() < 0.3 else "plain"
@@ -44,8 +42,8 @@ def unfamiliar_samples(ham: list[bytes], rng: random.Random, config: Config) -> 
 
 def closing_sample(raw: bytes, rng: random.Random, config: Config) -> Iterator[Sample]:
     """The end of a long text: signatures and legal notices, which the second look will meet."""
-    content = read_content(Message(raw))
-    if len(content.text) >= 2 * BLOCK:
-        end = len(content.text) - rng.randrange(0, min(len(content.text) // 2, 4 * BLOCK))
-        text = content.text[max(0, end - rng.randint(1, 3) * BLOCK) : end]
+    reading = read(raw, Envelope(), config)
+    if len(reading.text) >= 2 * BLOCK:
+        end = len(reading.text) - rng.randrange(0, min(len(reading.text) // 2, 4 * BLOCK))
+        text = reading.text[max(0, end - rng.randint(1, 3) * BLOCK) : end]
         yield body_sample(f"Content-Type: text/plain; charset=utf-8\n\n{text}".encode(), config)

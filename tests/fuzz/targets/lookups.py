@@ -5,12 +5,11 @@ import logging
 import math
 from logging.handlers import BufferingHandler
 
-from mailsift.config.settings import Dns
+from mailsift.config.settings import Config, Dns
 from mailsift.lookups.auth.spf import MAX_QUERIES, Spf
 from mailsift.lookups.checker import Checker, log
 from mailsift.lookups.resolver import Answer, Lookups
-from mailsift.mail.mime import Message
-from mailsift.mail.route import trace
+from mailsift.mail.reading import read
 from mailsift.mail.stored_evidence import evidence_fields
 from mailsift.mail.values import Envelope
 
@@ -81,14 +80,14 @@ def checker(data):
     lines, _, raw = data.partition(b"\0")
     sender, helo, records = _envelope_and_records(lines)
     settings = Dns(blocklists=("bl.test",), domain_blocklists=("dbl.test",))
-    checks, message, choose = Checker(settings, ("example.com",)), Message(raw), dice(data)
+    checks, choose = Checker(settings, ("example.com",)), dice(data)
     checks._resolver = Zone(records, choose)
     envelope = Envelope(sender, (), choose.choice(CLIENTS), None, helo, recorded=False)
     faults = BufferingHandler(1000)  # the checker catches its own, and logs them
     faults.setLevel(logging.ERROR)
     log.addHandler(faults)
     try:
-        found = asyncio.run(checks.check(message, trace(message, envelope), [helo, sender]))
+        found = asyncio.run(checks.check(read(raw, envelope, Config()), [helo, sender]))
     finally:
         log.removeHandler(faults)
     assert not faults.buffer, faults.buffer[0].exc_info

@@ -11,19 +11,19 @@ from ipaddress import ip_address
 from mailsift.config.settings import Actions, Authentication, Config, Dns, Rule, Senders
 from mailsift.mail import decoding as codings
 from mailsift.mail import mime as parts
-from mailsift.mail.allowance import Allowance
+from mailsift.mail.address_fields import first_mailbox
 from mailsift.mail.authresults import authserv_id, format_results, parse_results
+from mailsift.mail.html.page import read_page
+from mailsift.mail.invitations import invitation_text
 from mailsift.mail.old_verdicts import as_sent, filter_in_use, read_marks
 from mailsift.mail.received import canonical_address, parse_received
 from mailsift.mail.route import trace
 from mailsift.mail.stored_evidence import evidence_fields, recorded_by_us
-from mailsift.mail.styles import PLAIN, parse_colour, parse_style, read_rules
 from mailsift.mail.subject_tag import forget_tag, tagged_subject
 from mailsift.mail.tagging import tag
 from mailsift.mail.values import Envelope
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
-from tests.support.pages import read_html
 
 from .target import literals, samples, stretched, target
 
@@ -82,6 +82,7 @@ FIELD_WORDS = (
     b"|\nReturn-Path: |\nAuthentication-Results: |\nX-Spam-Tag: |From |[SPAM]|http://|https://["
     b"|www.|xn--|mailto:|%00|0x7f|:99999|31 Feb 9999|+9999|.exe|.zip|PK\x03\x04|PK\x01\x02"
 )
+ADDRESS_WORDS = b'<|>|(|)|"|\\|@|,|;|:| |a@b.test|=?utf-8?q?|?=|[|]|\xc3\xbc|\0'
 ALL_WORDS = b"|".join((MIME_WORDS, STYLE_WORDS, HOP_WORDS, RESULT_WORDS, FIELD_WORDS))
 SESSION = Envelope("a@example.com", ("me@mx.test",), "192.0.2.1", "r.test", "h.test", "1", False)
 
@@ -134,7 +135,7 @@ def long_scan(data):
 @target(mail, MIME_WORDS)
 def mime(data):
     def shape(message):
-        return message.fields, [(part.kind, part.filename) for part in message.parts]
+        return message.fields, [(part.media_type, part.filename) for part in message.parts]
 
     message = parts.Message(data)
     assert len(message.parts) <= parts.MAX_PARTS
@@ -159,24 +160,41 @@ def decoding(data):
     codings.decode_base64(data)
     assert codings.decode_base64(base64.encodebytes(data)) == data
     assert codings.decode_transfer(binascii.b2a_qp(data, istext=False), "quoted-printable") == data
-    assert codings.with_lf(data) == data.replace(b"\r\n", b"\n")
+    codings.as_displayed(data.decode(errors="replace")).encode()
 
 
 @target(lambda: [PAGE, *literals("html")], STYLE_WORDS)
 def html(data):
-    page = read_html(data.decode(errors="replace"), 1500)
-    assert all(line == " ".join(line.split()) != "" for line in page.text.splitlines())
-    "".join([page.text, *page.tags, *page.images, *map("".join, page.links)]).encode()
+    page = read_page(data.decode(errors="replace"))
+    for text, markup, *_ in filter(None, (page, page.hidden)):
+        assert all(line == " ".join(line.split()) != "" for line in text.splitlines())
+        "".join([text, *markup.outline, *markup.images, *markup.links]).encode()
 
 
-@target(lambda: [PAGE, b"hsl(120deg 50% 50% / 90%)", *literals("html")], STYLE_WORDS)
+@target(lambda: [PAGE, *literals("html")], STYLE_WORDS)
 def styles(data):
+    """A style may move words to the hidden text, but never makes them vanish."""
+    style = re.sub(r'[<>"&]', " ", data.decode(errors="replace"))
+    page = read_page(f'<style>{style}</style><p class=a id=b style="{style}">cash')
+    assert "cash" in page.text + (page.hidden.text if page.hidden else "")
+
+
+@target(lambda: [b'"A, (b)" (c) <a@b.test>', *literals("dmarc", "protected")], ADDRESS_WORDS)
+def mailbox(data):
+    name, address, domain, plain = first_mailbox(data.decode("latin-1"))
+    (name + address).encode()
+    assert address.endswith(f"@{domain}") if domain else not address
+    # No name or comment of the sender's choosing changes whose address it is.
+    words = re.sub(rb'["\\\0]', b"", data).decode("latin-1")
+    assert first_mailbox(f'"{words}" <a@b.test>')[1:] == ("a@b.test", "b.test", True)
+    if plain and domain:
+        assert not first_mailbox(data.decode("latin-1") + ", <a@b.test>").plain
+
+
+@target(lambda: [b'BEGIN:VEVENT\nSUMMARY;a="b:c":Win\\n a\n prize'], b'\n |\\n|\\,|;|:|"|URL')
+def invitation(data):
     text = data.decode(errors="replace")
-    parse_colour(text[:60])
-    style = parse_style(text)
-    assert style.then(style) == style == PLAIN.then(style)
-    rules = read_rules(f"<style>{text}", Allowance(len(text)))
-    assert rules.named >= {*rules.direct, *rules.nested}
+    assert len(invitation_text(text)) <= len(text)
 
 
 @target(lambda: [HOP, *(b"from " + text for text in literals("received"))], HOP_WORDS)

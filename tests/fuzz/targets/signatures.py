@@ -15,8 +15,9 @@ from mailsift.lookups.auth.canonical import SignedMail
 from mailsift.lookups.auth.dkim import MAX_SIGNATURES, verify_signatures
 from mailsift.lookups.auth.dkim_keys import choose_key
 from mailsift.lookups.auth.dkim_syntax import Invalid, domain_name, parse_tags, split_message
-from mailsift.lookups.auth.dmarc import author_address, check_dmarc
+from mailsift.lookups.auth.dmarc import check_dmarc
 from mailsift.mail.mime import Message
+from mailsift.mail.sender import from_mailbox
 
 from .target import literals, samples, stretched, target
 
@@ -57,7 +58,8 @@ def answering(*records):
 
 
 def _check_is_what_was_signed(raw):
-    assert author_address(Message(raw)) in ("ann@example.com", "")
+    author = from_mailbox(Message(raw))
+    assert author.address == "ann@example.com" or not author.plain
     assert raw[split_message(raw)[1] :].split() == BODY.split()
 
 
@@ -127,7 +129,7 @@ def arc(data):
 )
 def dmarc(data):
     author, *records = data.split(b"\n")
-    domain = author_address(Message(b"From: " + author)).rpartition("@")[2]
+    domain = domain_name(from_mailbox(Message(b"From: " + author)).domain)
     assert domain_name(domain) == domain
     txt = answering(*records)
     result, policy = asyncio.run(check_dmarc(domain, "fail", domain, (), txt, txt))

@@ -1,8 +1,8 @@
 """Whether a message says what a lesson's did, from a sketch of that one. This needs numpy alone.
 
-A sketch is a few pairs of words, spread evenly over the text in their order. A message is alike
-if it has most of them and lacks no stretch of them. So sharing a banner, a footer or a quotation
-with the lesson is not enough, however long that is: the lesson's own words must be there too.
+A sketch is a few pairs of words, spread evenly over the text in their order. A near-duplicate
+has most of them and lacks no stretch of them. So sharing a banner, a footer or a quotation with
+the lesson is not enough, however long that is: the lesson's own words must be there too.
 """
 
 import numpy as np
@@ -32,7 +32,9 @@ def sketch_of(sample: Sample, vector: Slots) -> tuple[Slots, int]:
     return (_spread(some, SKETCH) if len(some) else np.zeros(SKETCH, np.uint32)), SKETCH // 8
 
 
-def alike(sketches: Slots, stretches: NDArray[np.uint8], vector: Slots) -> NDArray[np.intp]:
+def near_duplicates(
+    sketches: Slots, stretches: NDArray[np.uint8], vector: Slots
+) -> NDArray[np.intp]:
     """The rows of the sketches that this message is like."""
     present = np.zeros(_LOW_BITS + 1, np.uint8)
     present[vector & _LOW_BITS] = 1

@@ -1,15 +1,12 @@
-"""What a domain name tells: who registered it, and whom it imitates."""
+"""Which well-known brand a name claims, or a domain imitates."""
 
 import re
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
+from itertools import islice
 
-from publicsuffixlist import PSLFILE, PublicSuffixList
-
-from ..mail.hostnames import ascii_name
-from ..mail.received import canonical_address, is_private
+from ..mail.domains import is_under, owner, registered
+from ..tables import table
 from .lookalikes import skeleton
-from .tables import is_under, table
 
 # Names that phishing borrows. A domain counts as the brand's own if it is registered under the
 # brand's name, or under one of the others listed with it.
@@ -48,48 +45,12 @@ BRANDS: dict[str, tuple[str, ...]] = {
     "wetransfer": (),
     "whatsapp": (),
 }
-FREEMAIL = frozenset(
-    "126 163 aol gmail gmx hotmail icloud live mail outlook proton protonmail qq rediffmail yahoo "  # noqa: SIM905
-    "yandex ymail zoho".split()
-)
 _SURNAMES = ("mcafee", "santander")
 _LONG_NAME = 9  # letters
 _SKELETONS = {skeleton(brand): brand for brand in BRANDS}
 _LONG = [shape for shape in _SKELETONS if len(shape) >= _LONG_NAME]
 _ENDS = {end for shape in _LONG for end in (shape[:3], shape[-3:])}
-# A single label, or a suffix that public DNS does not have (RFC 6761, 6762, 8375).
-_LOCAL_NAME = re.compile(
-    r"[a-z][a-z0-9_-]*|.*\.(?:local|localhost|localdomain|lan|home|home\.arpa|internal|intranet"
-    r"|corp|private)"
-)
 _WORDS = re.compile(r"[^\W_]+")
-
-
-@cache
-def _suffixes(punycode: bool) -> PublicSuffixList:
-    """With the punycode of its foreign names, the list takes five times as long to load."""
-    rules = re.findall(r"\n([^/\s]\S*)", Path(PSLFILE).read_text("utf-8"))
-    return PublicSuffixList(rules, accept_encoded_idn=punycode)
-
-
-@lru_cache(8192)
-def registered(host: str) -> str:
-    """The part of a host name that its owner registered: example.co.uk for www.example.co.uk."""
-    host = ascii_name(host)
-    domain: str | None = _suffixes("xn--" in host.lower()).privatesuffix(host)
-    return domain or host
-
-
-@lru_cache(4096)
-def is_local(host: str) -> bool:
-    """Whether only the reader's own network can reach this host, so that no spammer can run it."""
-    address = canonical_address(host.strip("[]"))
-    return is_private(address) if address else bool(_LOCAL_NAME.fullmatch(host))
-
-
-def owner(host: str) -> str:
-    """The registered name without its suffix: example for www.example.co.uk."""
-    return registered(host).partition(".")[0]
 
 
 def _is_brands_own(host: str, brand: str) -> bool:
@@ -106,7 +67,7 @@ def _is_brands_own(host: str, brand: str) -> bool:
 @lru_cache(1024)
 def claimed_brand(name: str, host: str) -> str:
     """A brand anywhere in a display name, unless the host is the own of one that it names."""
-    shapes = [skeleton(word) for word in _WORDS.findall(name, 0, 100)]
+    shapes = [skeleton(word[0][:40]) for word in islice(_WORDS.finditer(name), 20)]
     runs = ("".join(shapes[at : at + size]) for at in range(len(shapes)) for size in (1, 2, 3))
     brands = [_SKELETONS[run] for run in runs if run in _SKELETONS]
     if len(shapes) == 2 and _SKELETONS.get(shapes[1]) in _SURNAMES:

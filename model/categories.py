@@ -1,7 +1,7 @@
-"""The built-in tagger: a guess at what kind of spam a message is, from its words and signals.
+"""The built-in tagger: a guess at a spam's category, from its words and signals.
 
 It is asked only about mail that is known to be spam, and has no say in a score. The word lists
-are English. A kind needs several different words, or one that leaves no doubt; else it is "other".
+are English. A category needs several words, or one that leaves no doubt; else it is "other".
 """
 
 from ..features.groups import Sample
@@ -9,7 +9,7 @@ from ..features.groups import Sample
 OTHER = "other"
 _ENOUGH = 4  # points
 
-# For each kind, the words that are worth 4 points, 2 points and 1 point.
+# For each category, the words that are worth 4 points, 2 points and 1 point.
 _WORDS = {
     "pharmacy": (
         "viagra cialis levitra xanax valium phentermine tramadol vicodin ambien xenical propecia "
@@ -49,31 +49,33 @@ _WORDS = {
         "sum late bank proposal deposited widow claims",
     ),
 }
-KINDS = (*_WORDS, OTHER)
+CATEGORIES = (*_WORDS, OTHER)
 
 _POINTS = {
-    word.encode(): (kind, points)
-    for kind, lists in _WORDS.items()
+    word.encode(): (category, points)
+    for category, lists in _WORDS.items()
     for words, points in zip(lists, (4, 2, 1), strict=True)
     for word in words.split()
 }
 _POSING = ("NAME_POSES_AS_BRAND", "LOOKALIKE_SENDER", "LINK_LOOKALIKE", "LINK_TEXT_MISMATCH")
 
 
-def guess_kind(sample: Sample) -> str:
-    """One of KINDS."""
+def guess_category(sample: Sample) -> str:
+    """One of CATEGORIES."""
     words = {word.lower() for word in sample.tokens.get("WORDS", ())}
     found = [_POINTS[word] for word in words & _POINTS.keys()]
     totals = dict.fromkeys(_WORDS, 0)
-    for kind, points in found:
-        totals[kind] += points
+    for category, points in found:
+        totals[category] += points
     if any(name in sample.signals for name in _POSING):
         totals["phishing"] += 2
-    telling = {kind for kind, points in found if points > 1}
+    telling = {category for category, points in found if points > 1}
     # Only advance fee is told by common words alone. Potency pills borrow pornography's words.
     if totals["advance-fee"] >= 1.5 * _ENOUGH:
         telling.add("advance-fee")
     if totals["pharmacy"] >= 3:
         telling.discard("adult")
-    likely = [kind for kind in _WORDS if kind in telling and totals[kind] >= _ENOUGH]
+    likely = [
+        category for category in _WORDS if category in telling and totals[category] >= _ENOUGH
+    ]
     return max(likely, key=totals.__getitem__, default=OTHER)
