@@ -104,8 +104,8 @@ BEYOND_ANY_TEXT = -7.0
 # score below 0 by this estimate is not scored.
 TEXT_BY_WORDS = 2.0
 # Nor is one whose words weigh less than this more than the opening's: it cannot make up for the
-# handicap. On training mail this spares a third of the passages, and changes no verdict.
-PASSAGE_LEAD = 0.25
+# handicap. On training mail this spares half of the passages, of which 1 in 50 would count at all.
+PASSAGE_LEAD = 0.75
 # A plain version that agrees with the page is scored only if the words that it adds weigh this.
 TELLING_WORDS = 1.0
 

@@ -55,9 +55,11 @@ def _with_standing(
 ) -> list[Reason]:
     """The model's reasons with a correspondent's credit, and then with the floor."""
     reading = case.reading
-    credit = correspondents.reasons(reading, case.envelope.recipients) if correspondents else []
-    stranger = reading.route.relay is not None and not credit
-    return with_floor(scored.reasons + credit, scored.signals, stranger, explain)
+    credit, sender, known = [], reading.sender, reading.route.relay is None
+    if correspondents and sender.vouched:
+        credit = correspondents.reasons(reading, case.envelope.recipients)
+        known = known or bool(credit) or correspondents.written_to(case.users, sender.address)
+    return with_floor(scored.reasons + credit, scored.signals, not known, explain)
 
 
 class Policy:

@@ -26,8 +26,6 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 
-import yaml
-
 CORPORA = Path(__file__).resolve().parent
 ARCHIVES = CORPORA.parents[2] / "shared" / "corpora"
 VERDICT_HEADER = re.compile(
@@ -48,23 +46,12 @@ def without_verdicts(raw: bytes) -> bytes:
 
 
 def as_message(blob: bytes, form: str = "") -> bytes:
-    """`form` is "html" for a bare page, a number in a gzipped mbox, or a mailer of Devise's."""
+    """`form` is "html" for a bare page, or a number in a gzipped mbox."""
     if form == "html":
         title = re.search(rb"<title[^>]*>(.*?)</title>", blob, re.I | re.S)
         subject = b" ".join(title[1].split()) if title else b""
         return b"Subject: %b\nContent-Type: text/html; charset=utf-8\n\n%b" % (subject, blob)
-    if form.isdigit():
-        return mbox_messages(blob)[int(form)]
-    return filled_in(blob, form) if form else blob
-
-
-def filled_in(locale: bytes, mailer: str) -> bytes:
-    (texts,) = yaml.safe_load(locale).values()
-    lines = {key: line for key, line in texts["devise"]["mailer"][mailer].items() if line}
-    subject, action = lines.pop("subject"), lines.pop("action", "")
-    page = "".join(f"<p>{line}</p>\n" for line in lines.values()) + f'<a href="#">{action}</a>\n'
-    head = f"Subject: {subject}\nContent-Type: text/html; charset=utf-8\n\n"
-    return re.sub(r" ?%\{\w+\}", "", head + page).encode()
+    return mbox_messages(blob)[int(form)] if form else blob
 
 
 @lru_cache(maxsize=1)

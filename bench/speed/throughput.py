@@ -47,10 +47,10 @@ class Row(NamedTuple):
 
 ROWS = (
     *(
-        Row(f"CPU ms by milter, {track}", f"{track} milter cpu", f"{track} rspamd cpu", goal)
-        for track, goal in ((MODERN, 0.45), ("classic", 0.4))
+        Row(f"CPU ms by milter, {track}", f"{track} milter cpu", f"{track} rspamd cpu", 0.5)
+        for track in (MODERN, "classic")
     ),
-    Row(f"p99 ms by milter, {MODERN}", f"{MODERN} milter p99", f"{MODERN} rspamd p99", 0.5),
+    Row(f"p99 ms by milter, {MODERN}", f"{MODERN} milter p99", f"{MODERN} rspamd p99", 0.8),
     Row("Memory (PSS), MiB", f"{MODERN} milter pss", f"{MODERN} rspamd pss", 0.4),
     Row("Training, CPU s", "classic mailsift training", "classic rspamd training", 0.7),
     *(

@@ -44,12 +44,14 @@ _SIMPLE = re.compile(r"[a-z0-9]*+(?:[.#][\w-]++)*+", re.I)  # any other could ta
 _FILLED = "[bgcolor],[background],[style*=background i]"
 
 Effects = frozenset[str]
+_NONE: Effects = frozenset()
 _GONE, _TINY, _PALE_TEXT = (frozenset([name]) for name in ("gone", "tiny", "pale"))
 
 
 def _effects(style: str) -> Effects:
     style = "".join(f";{_COMMENT.sub('', style) if '/*' in style else style}".lower().split())
-    found = {match.lastgroup or "" for match in _EFFECTS.finditer(style)}
+    if not (found := {match.lastgroup or "" for match in _EFFECTS.finditer(style)}):
+        return _NONE
     if {"clipped", "flat"} <= found:
         return _GONE
     return frozenset(found - {"clipped", "flat"} - ({"backwards"} if "ltr" in style else set()))

@@ -164,6 +164,10 @@ def open_envelope(request: Request) -> tuple[bytes, Envelope]:
     return message, envelope
 
 
+def asks_for_orders(request: Request) -> bool:
+    return request.verb == "REPORT" and request.headers.get("user") == ACL_USER
+
+
 def reply_to(
     request: Request, verdict: Verdict, actions: Actions, refused: bool = False
 ) -> tuple[bytes, memoryview]:
@@ -177,7 +181,7 @@ def reply_to(
     elif request.verb == "SYMBOLS":
         body = ",".join(reason.name for reason in verdict.reasons).encode()
         body += b"\r\n" if request.version < (1, 3) else b""
-    elif request.verb == "REPORT" and request.headers.get("user") == ACL_USER:
+    elif asks_for_orders(request):
         body = _orders(request, verdict, actions, refused)
     elif request.verb == "REPORT" or (request.verb == "REPORT_IFSPAM" and verdict.spam):
         body = _report(verdict)
@@ -214,7 +218,8 @@ def reply_to_lesson(spam: bool | None) -> bytes:
 
 def _orders(request: Request, verdict: Verdict, actions: Actions, refused: bool) -> bytes:
     """What Exim is to do, on the first line, and then the fields to add, a line each."""
-    order = "reject" if refused else "shadow" if actions.shadow else "deliver"
+    usual = "defer" if verdict.overloaded else "deliver"
+    order = "reject" if refused else "shadow" if actions.shadow else usual
     if not refused and (mark := subject_tag(verdict, actions)):
         subject = Message(open_envelope(request)[0]).first.get("subject", "").encode("latin-1")
         if tagged_subject(subject, mark) != subject:

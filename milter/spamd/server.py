@@ -22,6 +22,7 @@ from .protocol import (
     RequestError,
     RequestParser,
     TooBig,
+    asks_for_orders,
     inflate,
     open_envelope,
     read_lesson,
@@ -164,10 +165,11 @@ class SpamdSession(Link):
         actions = self._server.config().actions
         message, envelope = open_envelope(request)
         verdict = await self._server.judge(message, envelope)
-        if self._server.defers(verdict):
-            self._server.settled(envelope, verdict, Fate("deferred"))
+        deferred = self._server.defers(verdict)
+        self._server.settled(envelope, verdict, Fate("deferred" if deferred else "answered"))
+        # Exim takes an error for a filter that is down, and would accept the message.
+        if deferred and not asks_for_orders(request):
             raise RequestError(EX_TEMPFAIL, "mailsift is too busy to scan this message")
-        self._server.settled(envelope, verdict, Fate("answered"))
         refused = self._server.refusal.by_all(verdict, envelope.recipients)
         return await aside(has_long_head(message), reply_to, request, verdict, actions, refused)
 

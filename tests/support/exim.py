@@ -8,6 +8,7 @@ from tests.support import needs
 
 UNPACKED = needs.ROOT / "build" / "exim"
 SNIPPETS = needs.ROOT / "integrations" / "exim"
+DEFERRED = b"451 4.3.2 mailsift is too busy"
 REFUSED = b"550 5.7.1 This message was refused as spam"
 # Mail is only queued, and nothing is looked up: there is no router, and no host_lookup.
 CONFIG = """\
@@ -54,7 +55,7 @@ class Exim:
         return result.stdout
 
     def receive(self, address, message, *options, sender="ann@deals.example"):
-        """The message as Exim queues it, or REFUSED, after an SMTP session from 203.0.113.9."""
+        """The message as Exim queues it, or its refusal, after an SMTP session from 203.0.113.9."""
         main = (SNIPPETS / "main.conf").read_text()
         where = address if isinstance(address, str) else "{} {}".format(*address)
         assert "127.0.0.1 783" in main
@@ -70,7 +71,8 @@ class Exim:
         client = ("-oMa", "203.0.113.9", "-oMs", "out.deals.example")
         replies = self.run("-bs", *client, *options, stdin=session)
         queued = re.search(rb"250 OK id=(\S+)", replies)
-        if REFUSED in replies and not queued:
-            return REFUSED
+        for reply in (REFUSED, DEFERRED):
+            if reply in replies and not queued:
+                return reply
         assert queued, replies
         return self.run("-Mvc", queued[1])

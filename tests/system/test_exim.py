@@ -14,7 +14,7 @@ from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from tests.support.cli import letter, mailsift
-from tests.support.exim import REFUSED
+from tests.support.exim import DEFERRED, REFUSED
 from tests.support.spamd import OFFLINE, Spamd
 
 SPAM = Verdict(True, 7.31, 0.98, 5.0, (Reason("BODY_WORDS", 7, ""), Reason("LINKS", 0.31, "")))
@@ -67,6 +67,11 @@ def test_mail_goes_on_while_mailsift_is_down(exim):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert verdicts(exim.receive(deaf.getsockname(), FORGED + letter(True))) == []
+
+
+def test_mail_that_load_kept_from_a_scan_is_deferred(exim):
+    with Spamd(Verdict.failed("load")) as spamd:
+        assert exim.receive(spamd.address, letter(True)) == DEFERRED
 
 
 def test_a_verdict_of_any_name_is_removed(exim):

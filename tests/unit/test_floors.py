@@ -6,13 +6,17 @@ import pytest
 
 from mailsift.config.settings import Authentication, Config, Rule
 from mailsift.learning.training import train
+from mailsift.mail.evidence import Evidence
 from mailsift.mail.mime import MAX_PARTS
 from mailsift.mail.values import Envelope
 from mailsift.model.points import FLOOR
 from mailsift.pipeline import Pipeline
+from mailsift.policy.correspondents import Correspondents
+from mailsift.policy.decision import Learned
+from mailsift.store.correspondents import ADDRESS
 from tests.support.made_files import carrying, carrying_all, ole_of, rar_of, tar_of, zip_of, zipped
 from tests.support.made_mail import HAM, examples, message
-from tests.support.reading import case
+from tests.support.reading import case, reading_of
 
 GOOD = " ".join(HAM * 3)
 PROGRAM = zipped("pay.exe")
@@ -71,6 +75,17 @@ def test_their_honest_neighbours_pass(model, raw):
 
 def test_colleagues_may_send_each_other_scripts(model):
     assert not judge(model, carrying("build.js", b"var a", text=GOOD), client="10.0.0.7").spam
+
+
+@pytest.mark.parametrize(("spf", "spam"), [("pass", False), ("none", True)])
+def test_a_partner_of_one_recipient_may_send_a_macro_to_several(model, spf, spam):
+    raw = carrying("a.doc", ole_of("_VBA_PROJECT"), text=GOOD)
+    sender = reading_of(raw).sender
+    pipeline = Pipeline(Config(), model)
+    pipeline.learned = Learned(None, Correspondents([("a@x.test", ADDRESS.name, sender.address)]))
+    envelope = Envelope(None, ("a@x.test", "b@x.test"), "203.0.113.9", recorded=False)
+    evidence = Evidence(spf=spf, spf_domain=sender.domain)
+    assert pipeline.judge(raw, envelope, evidence=evidence).spam == spam
 
 
 def test_a_rule_can_lift_a_floor(model):

@@ -46,7 +46,6 @@ SOURCES = {
     "list-osst": Source(4, 0, 1359, site=r"lfdr\.de|sourceforge\.(?:com|net)", wrapped=0.3),
     "personal-spam": Source(2, 0, 206, spam_weight=2.0),
     "redacted-spam": Source(1, 0, 1005),
-    "body-accounts": Source(0, 350, 0, 0.5),
     "body-advocacy": Source(4, 42, 0),
     "body-candidates": Source(2, 250, 0),
     "body-events": Source(0, 81, 0),
