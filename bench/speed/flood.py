@@ -19,12 +19,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from bench.report import print_table
 from bench.speed.entrances import LINE, SPAWN, process
 from mailsift.mail.values import GTUBE
 from tests.support.cli import MAILSIFT
 from tests.support.clients import NEGOTIATE, connected, prepare
+from tests.support.made_files import carrying_all, saved, tar_of
 from tests.support.milter import read_packet
 from tests.support.waiting import eventually
 
@@ -32,6 +34,14 @@ TARGET_MS = 100
 HEAD = b"From: a@example.org\nSubject: Hello\nX-Spam-Status: No, forged\n"
 HTML = b"Content-Type: text/html\n"
 RESULTS = b"Authentication-Results: %s mx.example.test; spf=pass\n"
+
+
+def attached(files: dict[str, bytes]) -> tuple[bytes, bytes]:
+    """These files, and then a part of text that is left open."""
+    body = carrying_all(files).partition(b"\n\n")[2].removesuffix(b"--\n") + b"\n\n"
+    return b"Content-Type: multipart/mixed; boundary=b\n", body.replace(b"\n", b"\r\n")
+
+
 FLOODS = {  # further header fields, and the body
     "none": None,
     "nested lists": (HTML, b"<div>" * 520 + b"<li>x" * 4400),
@@ -40,6 +50,10 @@ FLOODS = {  # further header fields, and the body
     "comments in results": (RESULTS % (b"()" * 50_000) * 100, LINE),
     "verdict fields": (b"X-Spam: x\n" * 50_000, LINE),
     "text": (b"", LINE * 130_000),
+    "small archives": attached(
+        {f"{n}.tar.bz2": tar_of({f"{n}": bytes(3_000_000)}, "bz2") for n in range(12)}
+    ),
+    "photos": attached({"a.jpg": saved(Image.effect_noise((1500, 1000), 20), "JPEG")}),
 }
 
 

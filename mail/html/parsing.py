@@ -14,6 +14,7 @@ MAX_DEPTH = 128  # honest pages stay under 100
 _HARMLESS = 250  # tags, too few to reach the depth of 512 at which the parser slows down
 _STEP, _BYTES_A_TAG = 625, 16  # tags between two tries, but fewer in a short page
 _GROWTH, _SPARE = 3, 4000  # a tree may be so many times its source, and so many characters more
+_FORMATTING, _TAG = "a b big code em font i nobr s small strike strong tt u".split(), 7  # noqa: SIM905
 _TOO_DEEP = "/*" * MAX_DEPTH  # XPath goes down once; a selector would climb from each element
 _BLOCK = re.compile(r"<(?=(?:p|br|div|li|t[dhr]|h\d)[\s/>])", re.I)
 _NESTING = re.compile(r"<(?!(?:a|br|img|script|style|title)[\s/>])(?=[a-z])", re.I)
@@ -49,5 +50,6 @@ def _is_costly(tree: Document, size: int, long: bool) -> bool:
     # The depth of a template cannot be measured from outside, and mail programs show none.
     if long and (tree.xpath(_TOO_DEEP) or tree.find("template")):
         return True
-    most = _GROWTH * size + _SPARE
-    return any(written > most for written in accumulate(map(len, tree.serialize_iter())))
+    # Not measured by writing the tree out, since that leaves the attributes of most copies away.
+    sizes = (_TAG + len(repr(each.attrs)) for each in tree.iter_elements(_FORMATTING))
+    return any(map((_GROWTH * size + _SPARE).__lt__, accumulate(sizes)))

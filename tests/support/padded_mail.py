@@ -220,7 +220,8 @@ CASES = {
         "text",
     ),
     "HTML reopened link": Case(
-        lambda m, n: m.as_html(f'<p><a href=" {"a" * 10**6}">' + "<p> " * int(n * MAX_TAGS)), "text"
+        lambda m, n: m.as_html(f'<p><a href=" {"a" * 10**6}">' + "<p> " * int(n * n * MAX_TAGS)),
+        "text",
     ),
     "HTML attributes": Case(
         lambda m, n: m.as_html(f"<p {_numbered('a# ', n * MAX_TEXT_BYTES / 8)}>"), "text"

@@ -44,6 +44,13 @@ def test_a_nest_makes_a_small_tree_and_hides_nothing(examine, name):
     assert "PAST_SCAN_LIMIT" in sample.signals
 
 
+@pytest.mark.parametrize("attribute", ["href", "class", "style"])
+@pytest.mark.parametrize("size", [1000, 100_000])
+def test_a_long_attribute_is_not_copied_into_every_paragraph(attribute, size):
+    tree = parse_page(f'<p><a {attribute}="{"a" * size}">' + "<p> " * 200, MAX_TAGS)[0]
+    assert len(tree.select("a")) == 1
+
+
 def test_a_long_honest_page_is_read_whole():
     page = read_page("<table>" * 2 + "<tr><td><p>an item<li><b>left open" * 900)
     assert (page.text.count("an item"), page.padded) == (900, False)

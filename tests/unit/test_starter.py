@@ -51,7 +51,13 @@ def judge(starter):
     return Pipeline(Config(), starter).judge
 
 
-OPEN = ("spam/calendar-pitch", "spam/cold-sales", "spam/forge-notice", "spam/image-only")
+OPEN = (
+    "ham/contact-form",
+    "spam/calendar-pitch",
+    "spam/cold-sales",
+    "spam/forge-notice",
+    "spam/image-only",
+)
 
 
 def cases():
