@@ -177,8 +177,8 @@ def test_a_message_that_dovecot_cannot_read_is_skipped(desk):
 
 
 def test_a_scan_past_the_time_limit_leaves_the_message_alone(desk):
-    desk.config.write_text("limits.scan_time = 0.001\n" + desk.config.read_text())
-    desk.client.append("INBOX", letter(True, 100) + b"cheap http://a.example/pills\n" * 20_000)
+    desk.config.write_text("limits.scan_time = 1e-6\n" + desk.config.read_text())
+    desk.client.append("INBOX", letter(True, 100) + b"cheap http://a.example/pills\n" * 5000)
     assert "left unscanned (timeout): person100@" in desk.once()
     assert desk.counts() == (1, 0)
 

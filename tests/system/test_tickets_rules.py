@@ -84,8 +84,8 @@ def test_someone_is_writing_in_the_directors_name():
     steps = [sending(name, "ann@example.org") for name in authors]
     headers = follow("Someone is writing in the director's name", files, steps)
     said = [is_tagged(header) and "PROTECTED_" in header for header in headers]
-    assert said == [True, True, True, False, False]
-    assert not any("PROTECTED_" in header for header in headers[3:])
+    assert said == [True, True, True, False, True]  # anyone can claim to be a list
+    assert "PROTECTED_" not in headers[3]
 
 
 def test_always_let_this_sender_through():
