@@ -35,12 +35,12 @@ class Reloader:
         self.reloads = {"ok": 0, "failed": 0}
         self.problems: dict[str, str] = {}  # why what is on disk is not in use
         self._report = report
-        self._config_file = settings.absolute() if isinstance(settings, Path) else None
+        self.config_file = settings.absolute() if isinstance(settings, Path) else None
         self._model_file = model_file.absolute() if model_file else None
         # Each is stamped before it is read, so that a change in between is not missed.
         self._stamps: dict[Path, Stamp] = {}  # of the settings and the list files that they name
-        if self._config_file:
-            config = self._read_settings(self._config_file, may_be_empty=True)
+        if self.config_file:
+            config = self._read_settings(self.config_file, may_be_empty=True)
         else:
             config = settings if isinstance(settings, Config) else load_config()
         config = with_model(config, self._model_file)
@@ -91,7 +91,7 @@ class Reloader:
             self._stamps = stamps  # also of a list file at fault, so that mending it is noticed
 
     def _reload_config(self, force: bool) -> None:
-        path = self._config_file
+        path = self.config_file
         changed = any(stamp(file) != before for file, before in self._stamps.items())
         if path is None or not (changed or force):
             return

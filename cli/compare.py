@@ -21,7 +21,7 @@ from .reporting import Output, report_options
     type=click.Choice(sorted(FILTERS), case_sensitive=False),
     help="The old filter. Default: the one whose headers the newer mail bears.",
 )
-@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+@click.option("--from-scratch", is_flag=True, help="Leave out the shipped examples.")
 @report_options
 def compare(
     setup: Setup, mail: LabelledMail, name: str | None, from_scratch: bool, output: Output
@@ -34,13 +34,15 @@ def compare(
     config = setup.config()
     with progress() as show:
         show("Starting")
-        from ..model.file import STARTER_PATH, load_model
         from ..workbench import comparison
         from ..workbench.reports.comparison import as_data, as_report
 
-        base = None if from_scratch else load_model(STARTER_PATH)
         found = comparison.compare(
-            dataclasses.replace(mail, as_filed=True).examples(show), config, base, name, show
+            dataclasses.replace(mail, as_filed=True).examples(show),
+            config,
+            from_scratch,
+            name,
+            show,
         )
     output.emit(
         as_data(found),

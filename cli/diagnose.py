@@ -15,7 +15,7 @@ from .scheduler import executor_at, scheduler_option
 @mail_options
 @scheduler_option
 @report_options
-@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+@click.option("--from-scratch", is_flag=True, help="Leave out the shipped examples.")
 def diagnose(
     setup: Setup, mail: LabelledMail, output: Output, from_scratch: bool, scheduler: str | None
 ) -> None:
@@ -27,12 +27,10 @@ def diagnose(
     config = setup.config()
     with progress() as show, executor_at(scheduler) as executor:
         show("Starting")
-        from ..model.file import STARTER_PATH, load_model
         from ..workbench.diagnosis import diagnose as examine
         from ..workbench.reports.diagnosis import diagnosis_report
 
-        base = None if from_scratch else load_model(STARTER_PATH)
-        found = examine(mail.examples(show), config, base, show, executor)
+        found = examine(mail.examples(show), config, from_scratch, show, executor)
     output.emit(
         found.as_data(),
         lambda: diagnosis_report(found),

@@ -91,7 +91,7 @@ def _changed(config: Config, changes: Changes) -> Config:
 @click.option("--max-ms", type=click.FloatRange(0), default=100.0, help="p99 scoring time: 100.")
 @click.option("--max-size", type=click.FloatRange(0), default=1e9, help="Model size, in MB.")
 @click.option("--max-fp-rate", type=click.FloatRange(0, 1), default=1.0, help="Such as 0.001.")
-@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+@click.option("--from-scratch", is_flag=True, help="Leave out the shipped examples.")
 @click.option("--write", is_flag=True, help="Put a clear winner's settings into the config.")
 def experiment(
     setup: Setup,
@@ -112,7 +112,6 @@ def experiment(
     settings and the model in force see the newest. Without --try, it tries ten common changes.
     """
     from ..config.edit import settings_file, write_settings
-    from ..model.file import STARTER_PATH, load_model
     from ..workbench.reports.experiment import experiment_report
     from ..workbench.trials import Experiment
     from ..workbench.winner import choose_winner, objections, on_dev, on_test
@@ -129,7 +128,7 @@ def experiment(
     with progress() as show, executor_at(scheduler, all_cores) as executor:
         study = Experiment(mail.examples(show), configs, executor)
         show(f"Trial 1 of {len(configs)}")
-        for trial in study.run(None if from_scratch else load_model(STARTER_PATH)):
+        for trial in study.run(from_scratch):
             trials.append(trial)
             show(f"{len(trials)} of {len(configs)} trials done")
 

@@ -16,7 +16,7 @@ from .scheduler import executor_at, scheduler_option
 
 if TYPE_CHECKING:
     from ..learning.gate import Trial
-    from ..learning.retrain_mail import Material
+    from ..learning.material import Material
 
 _LISTED = 10  # messages
 
@@ -25,7 +25,7 @@ _LISTED = 10  # messages
 @setup_options
 @mail_options
 @scheduler_option
-@click.option("--from-scratch", is_flag=True, help="Do not build on the starter model.")
+@click.option("--from-scratch", is_flag=True, help="Leave out the shipped examples.")
 @click.option("--force", is_flag=True, help="Use the new model even if it is worse.")
 def train(
     setup: Setup, mail: LabelledMail, from_scratch: bool, force: bool, scheduler: str | None
@@ -61,6 +61,7 @@ def train(
     click.echo(f"Trained on {model.ham:,} ham and {model.spam:,} spam. Threshold: {threshold:.2f}")
     for line in (*_doubts(candidate.doubted), *_comparison(decision.trial)):
         click.echo(printable(line))
+    warn(candidate.warning())
     if decision.objection and sampler and not force:
         raise refusal(decision.objection)
     warn(decision.objection)

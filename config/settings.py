@@ -113,6 +113,7 @@ class Learning(Table, frozen=True):
     tell: bool = False
     honeypots: tuple[str, ...] = ()
     correspondents: bool = True
+    refit_minutes: Annotated[float, Meta(ge=0, le=1440)] = 10.0  # after a lesson; 0 for never
     journal_days: Annotated[int, Meta(ge=0, le=3650)] = 30
 
 

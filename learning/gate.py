@@ -1,8 +1,7 @@
-"""The gate that every model passes before it is put in force.
+"""The gate that every model passes before it is put in force. It refuses what is clearly worse.
 
 Two models are compared on the same labelled mail, and neither profits from having been trained on
-it. A model's loss on a message comes from its held-out score if it has one, from the real scorer
-if it never saw the message, and else from its held-out mean for that class.
+it: a message counts with a model's held-out score, if that model has seen it.
 """
 
 from collections.abc import Sequence
@@ -14,17 +13,17 @@ from numpy.typing import NDArray
 
 from ..config.settings import Config
 from ..model.scorer import Floats, Model
-from ..model.threshold import error_costs
-from ..model.training.corpus import Corpus
-from ..pipeline import Pipeline
-from ..store.history import Entry
-from .fingerprints import digest_of
-from .retrain_mail import Material, short_keys
-from .training import scores_of
+from ..model.threshold import choose_threshold, error_costs
+from ..model.training.linear import Line
+from .material import Material, short_keys
+from .training import may_change, scores_of
 
 _FEW = 5  # messages, of which a share says nothing
-_DOUBTED, _DOUBTED_OF_A_CLASS = 1 / 3, 1 / 2  # shares of the labels that are too many
-_FAR_MORE = 1.5  # times the mail of the candidate
+_MOST_SURPRISING = 1 / 2  # of the labels of a class
+_CLEARLY = 2.0  # standard errors
+# People delete their spam, and a fit takes it that as much comes as good mail. So the spam on file
+# stands for more. And of that which is missing, the new model may well catch this share more.
+_UNSEEN_GAIN = 0.09
 _BACKWARDS = 0.25  # by which the share of "ham" that is tagged exceeds that of "spam"
 
 _SWAPPED = "Check that ham and spam are not swapped, and that each folder holds what its name says"
@@ -47,35 +46,25 @@ class Trial(NamedTuple):
     newly_tagged: tuple[str, ...] = ()  # the names of ham, which may be misfiled spam
 
 
-def objection_to_labels(spam: NDArray[np.bool_], doubted: NDArray[np.bool_]) -> str:
-    for name, members, most in (
-        ("messages", np.ones(len(spam), bool), _DOUBTED),
-        ("messages given as ham", ~spam, _DOUBTED_OF_A_CLASS),
-        ("messages given as spam", spam, _DOUBTED_OF_A_CLASS),
-    ):
-        count, total = int(doubted[members].sum()), int(members.sum())
-        if count >= _FEW and count > most * total:
-            return f"{count:,} of the {total:,} {name} look like the other kind. {_SWAPPED}"
+def objection_to_labels(spam: NDArray[np.bool_], surprising: NDArray[np.bool_]) -> str:
+    for name, members in (("ham", ~spam), ("spam", spam)):
+        count, total = int(surprising[members].sum()), int(members.sum())
+        if count >= _FEW and count > _MOST_SURPRISING * total:
+            given = f"{count:,} of the {total:,} messages given as {name}"
+            return f"{given} look like the other kind. {_SWAPPED}"
     return ""
 
 
-def try_out(
-    candidate: Model,
-    current: Model,
-    mail: Sequence[Material],
-    history: list[Entry],
-    config: Config,
-    misfiled: int = 0,
-) -> Trial:
-    """Compare the two on as much of this mail as was kept whole.
-
-    `misfiled` spams were found among its ham, and have been taken out.
-    """
-    parts = [each.part(np.flatnonzero(each.corpus.mail.kept())) for each in mail]
+def try_out(candidate: Model, current: Model, mail: Sequence[Material], config: Config) -> Trial:
+    """Compare the two on as much of this mail as was kept whole, and on all lessons."""
+    parts = [
+        each.part(np.flatnonzero(each.corpus.mail.kept() | each.corpus.taught)) for each in mail
+    ]
     spam = np.concatenate([part.corpus.spam for part in parts])
-    stakes = np.concatenate([_stakes(part.corpus, config) for part in parts])
+    categories = [each for part in parts for each in part.corpus.categories]
+    stakes = error_costs(spam, categories, config.decision)
     before, after = (
-        np.concatenate([_errors(model, part, history, config) for part in parts])
+        np.concatenate([_errors(model, part, config) for part in parts])
         for model in (current, candidate)
     )
 
@@ -84,27 +73,12 @@ def try_out(
         return Result(round(float(tagged)), round(float(caught)), round(float(stakes @ errors), 1))
 
     trial = Trial(int((~spam).sum()), int(spam.sum()), result(before), result(after), "")
-    newly = ~spam & (after == 1) & (before < 1)
-    differences = stakes * (after - before)
-    differences[np.flatnonzero(newly)[: _still_misfiled(misfiled, trial)]] = 0
-    typical = np.concatenate([np.arange(len(part.keys)) < part.samples for part in parts])
-    objection = _objection(trial, differences)
-    # Little mail makes much noise, behind which a far poorer model would slip through.
-    size, new_size = current.ham + current.spam, candidate.ham + candidate.spam
-    knows_more = not current.starter and size > _FAR_MORE * new_size
-    if not objection and knows_more and differences[typical].sum() > 0:
-        objection = (
-            f"it does worse on ordinary mail than the model in force, which saw {size:,} messages "
-            f"against its {new_size:,}. Give `mailsift train` all your mail"
-        )
     names = (name for part in parts for name in part.names)
-    return trial._replace(objection=objection, newly_tagged=tuple(compress(names, newly)))
-
-
-def _still_misfiled(found: int, trial: Trial) -> int:
-    """Spam that the model in force misses hides among the ham, and a better model will tag it."""
-    caught = max(trial.before.caught, trial.spam / 2, 1)
-    return round(found * max(trial.spam - caught, 0) / caught)
+    stakes[spam] *= max(1, trial.ham / max(trial.spam, 1))
+    return trial._replace(
+        objection=_objection(trial, stakes * (after - before)),
+        newly_tagged=tuple(compress(names, ~spam & (after == 1) & (before < 1))),
+    )
 
 
 def _objection(trial: Trial, differences: Floats) -> str:
@@ -115,8 +89,8 @@ def _objection(trial: Trial, differences: Floats) -> str:
             f"the model in force tags {before.tagged:,} of the {ham:,} messages given as ham, "
             f"but only {before.caught:,} of the {spam:,} given as spam. {_SWAPPED}"
         )
-    excess = float(differences.sum())
-    if excess <= np.sqrt(differences @ differences):  # within the noise
+    noise = _CLEARLY * np.sqrt(differences @ differences) + 1e-6
+    if differences.sum() <= noise + _UNSEEN_GAIN * max(0, ham - spam):
         return ""
     if after.tagged > before.tagged:
         return (
@@ -135,39 +109,21 @@ def _objection(trial: Trial, differences: Floats) -> str:
     )
 
 
-def _stakes(corpus: Corpus, config: Config) -> Floats:
-    costs = error_costs(corpus.spam, corpus.categories, config.decision)
-    return costs if corpus.importance is None else costs * corpus.importance
-
-
-def _errors(model: Model, mail: Material, history: list[Entry], config: Config) -> Floats:
+def _errors(model: Model, mail: Material, config: Config) -> Floats:
     """For each message, the chance that the model would get it wrong if it were new."""
-    threshold, spam = Pipeline(config, model).threshold, mail.corpus.spam
-    seen, scores = _recalled(model, mail, history)
-    errors = np.full(len(spam), np.nan)
-    for label in (False, True):
+    threshold, corpus = choose_threshold(model.held_out, config.decision), mail.corpus
+    scores, errors = np.full(len(corpus), np.nan), np.full(len(corpus), np.nan)
+    seen = ~corpus.taught  # unless its file says otherwise
+    if model.seen is not None:
+        seen = np.isin(keys := short_keys(mail.keys), model.seen.keys)
+        scores[seen] = model.seen.scores[model.seen.keys.searchsorted(keys[seen])]
+    for label in (False, True):  # for mail that it has seen, and has no score of
         if len(own := model.held_out.scores[model.held_out.spam == label]):
-            errors[seen & (spam == label)] = np.mean((own >= threshold) != label)
+            errors[seen & (corpus.spam == label)] = np.mean((own >= threshold) != label)
     unknown = np.flatnonzero(np.isnan(scores) & np.isnan(errors))
-    new = mail.corpus.part(unknown)
-    vectors = new.vectors if model.features == config.features else ()
-    scores[unknown] = scores_of(model, new.mail, config, vectors)
-    return np.where(np.isnan(scores), errors, (scores >= threshold) != spam)
-
-
-def _recalled(
-    model: Model, mail: Material, history: list[Entry]
-) -> tuple[NDArray[np.bool_], Floats]:
-    """Which messages the model was trained on, and their held-out scores, or else NaN."""
-    scores = np.full(len(mail.keys), np.nan)
-    if model.starter:
-        return np.zeros(len(scores), bool), scores
-    if model.seen is None:  # it does not say, so take it to know all but the newer lessons
-        digest = digest_of(model)
-        last = next((each.last_lesson for each in history if each.digest == digest), 0)
-        known = [True] * mail.samples + [lesson.id <= last for lesson in mail.lessons]
-        return np.array(known, bool), scores
-    keys = short_keys(mail.keys)
-    seen = np.isin(keys, model.seen.keys)
-    scores[seen] = model.seen.scores[model.seen.keys.searchsorted(keys[seen])]
-    return seen, scores
+    new, same_features = corpus.part(unknown), model.features == config.features
+    scores[unknown] = first = Line(model.weights, model.bias).scores(new.vectors)
+    again = np.flatnonzero(may_change(new, first, config) if same_features else new.mail.kept())
+    vectors = new.vectors.part(again) if same_features else ()
+    scores[unknown[again]] = scores_of(model, new.mail.part(again), config, vectors)
+    return np.where(np.isnan(scores), errors, (scores >= threshold) != corpus.spam)

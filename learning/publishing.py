@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from ..config.settings import Config
 from ..errors import MailsiftError
 from ..files import write_atomically
@@ -11,17 +13,18 @@ from ..mail.values import Example
 from ..model.file import STARTER_PATH, dump_model, load_model
 from ..model.scorer import Model
 from ..model.training.executor import Executor, in_process
-from ..model.training.fit import Progress
+from ..model.training.fit import Progress, labels_of
 from ..store.database import Store, StoreError, store_exists
-from ..store.history import Entry, entries, record
+from ..store.history import Entry, record
+from ..store.journal import names_several_people
 from ..store.lessons import revision
 from ..store.samples import replace_samples, stored_samples
+from .candidate import Candidate, fit_candidate
 from .effects import refit_layers
 from .fingerprints import basis_of, digest_of
 from .gate import Trial, try_out
+from .material import combine, read_lessons, read_mail, read_samples, short_keys
 from .model_versions import ModelFiles, Models, changing_model
-from .retrain_fit import Candidate, fit_candidate
-from .retrain_mail import StoredLesson, believed, combine, read_mail, read_reports, read_samples
 from .sampler import Sampler
 
 
@@ -47,18 +50,17 @@ def train_for_site(
     sampler: Sampler | None = None,
 ) -> Trained:
     """Fit this mail and the lessons. With no `sampler`, it is an experiment without the store."""
-    last, reports = 0, list[StoredLesson]()
+    last, lessons, several_people = 0, None, False
     if sampler and store_exists(config.store_place):
         # Training needs no store, and `put_in_force` will say what is wrong with it.
         with contextlib.suppress(StoreError), Store(config.store_place) as store:
-            reports = read_reports(store, config, last := revision(store)[1])
+            lessons = read_lessons(store, config, last := revision(store)[1])
+            several_people = names_several_people(store)
     mail = read_mail(sampler.watch(examples) if sampler else examples, config, executor)
-    base = None if from_scratch else load_model(STARTER_PATH)
-    candidate = fit_candidate(
-        mail, reports if mail.samples else [], config, base, progress, executor
-    )
-    if candidate is None:
+    if not mail.keys:
         raise MailsiftError("there is no message to learn from")
+    mail = combine(mail, lessons) if lessons else mail
+    candidate = fit_candidate(mail, config, from_scratch, several_people, progress, executor)
     return Trained(candidate, sampler or Sampler(), from_scratch, last)
 
 
@@ -89,10 +91,9 @@ def put_in_force(
 
 def objection_to_file(model: Model, models: Models, store: Store, config: Config) -> str:
     """For a model that comes without its mail: the gate on this store's samples and lessons."""
-    current = _in_force(models)
-    lessons = believed(read_reports(store, config, revision(store)[1]), lambda: current, config)
-    mail = combine(read_samples(store, config), lessons)
-    return try_out(model, current, [mail], entries(store), config).objection
+    mail = combine(read_samples(store, config), read_lessons(store, config, revision(store)[1]))
+    counted = labels_of(mail.corpus, names_several_people(store))[0].counted
+    return try_out(model, _in_force(models), [mail.part(np.flatnonzero(counted))], config).objection
 
 
 def refusal(objection: str) -> MailsiftError:
@@ -114,14 +115,17 @@ def _in_force(models: Models) -> Model:
 
 def _try_trained(candidate: Candidate, current: Model, config: Config) -> Trial:
     """The earlier sample counts too, or a model of a few messages could replace a good one."""
-    mail, history = [candidate.mail], []
-    given = {*candidate.mail.keys, *candidate.doubted.keys}
-    if store_exists(config.store_place):
+    mail = [candidate.counted]
+    if store_exists(config.store_place) and (given := candidate.model.seen):
         with contextlib.suppress(StoreError), Store(config.store_place) as store:
-            history = entries(store)
-            earlier = (each for each in stored_samples(store) if each.name not in given)
-            mail.append(read_mail(earlier, config))
-    return try_out(candidate.model, current, mail, history, config, candidate.misfiled)
+            known = set(given.keys.tolist())
+            samples = stored_samples(store)
+            earlier = read_mail(
+                (s for s in samples if short_keys([s.name])[0] not in known), config
+            )
+            counted = labels_of(earlier.corpus, names_several_people(store))[0].counted
+            mail.append(earlier.part(np.flatnonzero(counted)))
+    return try_out(candidate.model, current, mail, config)
 
 
 def _keep_sample(trained: Trained, trial: Trial, config: Config) -> str | None:

@@ -18,6 +18,7 @@ from ..model.file import (
 from ..model.scorer import Model
 from ..store.database import Store, store_exists
 from ..store.history import Entry, entries, record, seconds_since_last
+from ..store.journal import names_several_people
 from ..store.lessons import lessons_after, revision
 from ..store.samples import add_samples
 from .effects import refit_layers
@@ -46,13 +47,13 @@ class Outcome(NamedTuple):
     cost_before: float | None = None
 
 
-def retrain(config: Config) -> Outcome:
-    """The nightly run: take in what has changed in the folders, and refit."""
+def retrain(config: Config, folders: bool = True) -> Outcome:
+    """Take in what has changed in the `folders`, and refit."""
     if not (config.training.mailboxes or store_exists(config.store_place)):
         load_or_starter(config)  # a lost model that cannot be rebuilt is an error
         return Outcome("skipped", _TOO_LITTLE)
     with Store(config.store_place) as store:
-        if config.training.mailboxes:
+        if folders and config.training.mailboxes:
             follow_folders(store, config)
         return refit(store, config)
 
@@ -117,39 +118,39 @@ def _refit(store: Store, config: Config, models: Models) -> Outcome:
 
     # scikit-learn is imported only when there is work for it.
     from ..model.training.fit import LEAST_OF_A_CLASS
+    from .candidate import fit_candidate
     from .gate import try_out
-    from .retrain_fit import fit_candidate
-    from .retrain_mail import read_reports, read_samples
+    from .material import combine, read_lessons, read_samples
 
-    samples, reports = read_samples(store, config), read_reports(store, config, last)
+    mail = combine(read_samples(store, config), read_lessons(store, config, last))
     from_scratch = next((each.from_scratch for each in history if each.event == "trained"), False)
-    spam = samples.corpus.spam
-    candidate = None
-    if not from_scratch or min(spam.sum(), (~spam).sum()) >= LEAST_OF_A_CLASS:
-        base = None if from_scratch else load_model(STARTER_PATH)
-        candidate = fit_candidate(samples, reports, config, base)
-    if candidate is None:
+    lessons = int(mail.corpus.taught.sum())
+    samples = len(mail.keys) - lessons
+    # A model of lessons alone would forget the mail that the one in force was trained on.
+    forgets = not samples and current and len(current.held_out.scores)
+    if forgets or not mail.keys or (from_scratch and min(mail.corpus.classes()) < LEAST_OF_A_CLASS):
         if fault:
             raise MailsiftError(f"{fault}. {_TOO_LITTLE}")
         return Outcome("skipped", _TOO_LITTLE)
 
-    model, mail = candidate.model, candidate.mail
-    used = f"{mail.samples:,} samples and {len(mail.lessons):,} lessons"
+    candidate = fit_candidate(mail, config, from_scratch, names_several_people(store))
+    model, used = candidate.model, f"{samples:,} samples and {lessons:,} lessons"
     cause = (
         "as the model was missing" if isinstance(fault, MissingModelError) else "for new features"
     )
     entry = Entry("rebuilt", model.ham, model.spam, f"Rebuilt from {used}, {cause}.")
     if current:
-        trial = try_out(model, current, [mail], history, config, candidate.misfiled)
+        trial = try_out(model, current, [candidate.counted], config)
         event, note = "retrained", f"Retrained on {used}."
         if objection := candidate.objection or trial.objection:
             event, note = "refused", f"The model of {used} was refused: {objection}."
         entry = Entry(event, model.ham, model.spam, note, trial.after.cost, trial.before.cost)
+    entry = entry._replace(note=f"{entry.note} {candidate.warning()}".strip())
     if entry.event != "refused":
         models.install(dump_model(model))
         entry = entry._replace(digest=digest_of(model))
     record(store, entry._replace(basis=basis, last_lesson=last, from_scratch=from_scratch))
     if entry.event != "refused":
         refit_layers(store, model, config)
-    counts = model.ham, model.spam, len(mail.lessons), candidate.left_out
+    counts = model.ham, model.spam, lessons, len(candidate.doubted.keys)
     return Outcome(entry.event, entry.note, *counts, entry.cost, entry.cost_before)

@@ -16,7 +16,9 @@ def key_of_example(example: Example) -> str:
 
 def packed(example: Example, number: int, mark: str = "") -> Packed:
     key = key_of_example(example)
-    return Packed(number, key, example.spam, example.category, pack(example.raw), mark)
+    return Packed(
+        number, key, example.spam, example.category, pack(example.raw), mark, example.owner
+    )
 
 
 class Sampler:
@@ -38,9 +40,6 @@ class Sampler:
             yield example
 
     def drawn(self) -> list[Packed]:
-        """Of a message that was drawn twice, only the later copy."""
-        return [
-            *{
-                row.key: row for row in sorted(self._reservoirs[False] + self._reservoirs[True])
-            }.values()
-        ]
+        """Of one person's copies of a message, only the later."""
+        rows = sorted(self._reservoirs[False] + self._reservoirs[True])
+        return [*{(row.key, row.owner): row for row in rows}.values()]

@@ -1,4 +1,4 @@
-"""Trains a model, and judges models on labelled mail. Every score here is the pipeline's own."""
+"""Trains a model, and judges models on labelled mail with the pipeline's own scores."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -7,9 +7,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from ..config.settings import Config
+from ..config.settings import Config, Senders
 from ..features.groups import Slots
 from ..mail.values import Example, Verdict
+from ..model.points import SURELY_SPAM
+from ..model.scale import USUAL_THRESHOLD
 from ..model.scorer import Floats, HeldOut, Model
 from ..model.training.archive import Archive
 from ..model.training.corpus import Corpus, Rows
@@ -18,57 +20,57 @@ from ..model.training.fit import Fitted, Progress, fit_corpus
 from ..pipeline import Pipeline
 
 MOST_HELD_OUT = 10_000  # messages; more would not move the threshold
+_FAR_BELOW = USUAL_THRESHOLD - 10  # a second look next to never lifts good mail from there
 
 
 def train(
     examples: Iterable[Example],
     config: Config,
-    base: Model | None = None,
+    from_scratch: bool = False,
     progress: Progress | None = None,
     executor: Executor = in_process,
 ) -> Model:
-    """A model of this mail, in delivery order. With a `base`, it builds on that model."""
+    """A model of this mail, in delivery order."""
     corpus = Corpus.read(examples, config, executor, MOST_HELD_OUT)
-    return fit_model(corpus, config, base, progress, executor=executor)
+    return fit_model(corpus, config, from_scratch, progress, executor=executor).model
 
 
 def fit_model(
     corpus: Corpus,
     config: Config,
-    base: Model | None = None,
+    from_scratch: bool = False,
     progress: Progress | None = None,
     folds: Rows | None = None,
     executor: Executor = in_process,
-) -> Model:
-    """`corpus` holds the features of `config`. `folds` says which mail is held out together."""
-    fitted = fit_corpus(corpus, config, base, progress, folds, executor)
-    return with_held_out(fitted, corpus, len(corpus), config, executor)
-
-
-def with_held_out(
-    fitted: Fitted, corpus: Corpus, typical: int, config: Config, executor: Executor = in_process
-) -> Model:
-    """The model, with the held-out scores of the first `typical` messages."""
-    rows = np.flatnonzero((fitted.believed & corpus.mail.kept())[:typical])
-    scores = held_out_scores(fitted, corpus, rows, config, executor)
-    held_out = HeldOut(scores, corpus.spam[rows], [corpus.categories[row] for row in rows])
-    return dataclasses.replace(fitted.model, held_out=held_out)
-
-
-def held_out_scores(
-    fitted: Fitted, corpus: Corpus, rows: Rows, config: Config, executor: Executor = in_process
-) -> Floats:
-    """The score of each of these messages under a model that has not seen it."""
-    scores, folds = np.zeros(len(rows)), fitted.folds[rows]
-    members = {fold: folds == fold for fold in np.unique(folds).tolist()}
-    parts = (corpus.part(rows[own]) for own in members.values())
+    several_people: bool = False,
+) -> Fitted:
+    """As `fit_corpus`, but the scores are final, and the model has its held-out ones."""
+    fitted = fit_corpus(corpus, config, from_scratch, progress, folds, executor, several_people)
+    scores, wanted = fitted.scores.copy(), may_change(corpus, fitted.scores, config)
+    members = {
+        fold: np.flatnonzero(wanted & (fitted.folds == fold))
+        for fold in np.unique(fitted.folds[wanted]).tolist()
+    }
+    parts = map(corpus.part, members.values())
     tasks = (
         partial(scores_of, fitted.without(fold), part.mail, portable(config), part.vectors)
         for fold, part in zip(members, parts, strict=True)
     )
     for own, found in zip(members.values(), executor(tasks), strict=True):
         scores[own] = found
-    return scores
+    rows = np.flatnonzero(fitted.ordinary & corpus.mail.kept())
+    held_out = HeldOut(scores[rows], corpus.spam[rows], [corpus.categories[row] for row in rows])
+    model = dataclasses.replace(fitted.model, held_out=held_out)
+    return fitted._replace(model=model, scores=scores)
+
+
+def may_change(corpus: Corpus, first_looks: Floats, config: Config) -> np.ndarray:
+    """The messages that are worth reading again, for a second look or for the site's rules."""
+    if config.rules or config.recipients or config.senders != Senders():
+        return corpus.mail.kept()
+    in_reach = corpus.spam | (first_looks > _FAR_BELOW)
+    worth: np.ndarray = corpus.mail.kept() & in_reach & (first_looks < SURELY_SPAM)
+    return worth
 
 
 def verdicts_of(

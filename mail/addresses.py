@@ -31,3 +31,8 @@ class Person:
     def is_named_in(self, text: str) -> bool:
         """With or without a +tag, but not as a part of a longer address."""
         return bool(self._pattern.search(text.lower()))
+
+
+def login_of(user: str) -> str:
+    """What a person's address, login and folder of mail have in common."""
+    return mailbox_of(user).partition("@")[0].encode(errors="replace").decode()

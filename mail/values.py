@@ -110,6 +110,7 @@ class Example(NamedTuple):
     columns: tuple[tuple[str, str], ...] = ()  # the index's `key=value` words; keys in lower case
     envelope: Envelope = Envelope()
     evidence: Evidence | None = None  # from its delivery, if its header does not say
+    owner: str = ""  # the person who filed it, by their login; "" for the admin
 
 
 # What an entrance is handed. It answers with a verdict, and does not raise.

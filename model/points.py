@@ -63,9 +63,7 @@ STARTING_POINTS = {
     "IS_REPLY": -0.5,
     "QUOTES_MAIL": -0.3,
     "LINK_HOME": -0.5,
-    "SPF_PASS": -0.2,
-    "DKIM_PASS": -0.2,
-    "FROM_AUTHENTICATED": -0.7,
+    "FROM_AUTHENTICATED": -0.7,  # a pass of SPF or DKIM alone is no commoner in good mail
     # A signature that nobody checked is one of those, and training cannot make it worth more.
     "KNOWN_SENDER_UNVERIFIED": -2.0,
     # A verified one is hard to come by: only mail from inside that domain has it.

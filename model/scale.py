@@ -2,7 +2,10 @@
 
 import math
 
-EVEN = 5.0 - math.log2(9)  # the score of a message that is as likely spam as not
+USUAL_THRESHOLD, USUAL_ODDS = 5.0, 9.0
+EVEN = USUAL_THRESHOLD - math.log2(
+    USUAL_ODDS
+)  # the score of a message that is as likely spam as not
 POINTS_PER_LOGIT = 1 / math.log(2)
 
 

@@ -28,6 +28,7 @@ from .logs import set_format
 from .node import Node
 from .notify import feed_watchdog, notify
 from .pool import Pool
+from .refitting import keep_refitting
 from .teaching import Teaching
 from .upkeep import Upkeep
 from .watch import Watcher
@@ -124,6 +125,7 @@ class Supervisor:
         chores = [
             asyncio.create_task(each.run()) for each in (self._upkeep, self._node, self._spool)
         ]
+        chores.append(asyncio.create_task(keep_refitting(self._live, self._upkeep)))
         chores.append(asyncio.create_task(self._keep_sockets()))
         stack.push_async_callback(asyncio.wait, chores)
         for chore in chores:

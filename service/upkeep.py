@@ -34,7 +34,7 @@ class Upkeep:
         self.problem: str | None = None
         self._config, self._faults = config, faults
         self._store_thread = StoreThread(config, wait=0.5)
-        self._counted: object = None
+        self.revision: object = None  # of the lessons, once it is known
         self._last_well = time.monotonic()
         self._pruned: tuple[Config | None, float] = (None, 0.0)  # under what, and when
         self._offset = time.time() - time.monotonic()
@@ -49,7 +49,7 @@ class Upkeep:
                     await self._store_thread.run(self._look)
                     fault = self._store_thread.fault
                 else:
-                    self.lessons, self._counted = dict.fromkeys(self.lessons, 0), None
+                    self.lessons, self.revision = dict.fromkeys(self.lessons, 0), (0, 0)
                     self.senders = []
                 self._report(next(filter(None, (fault, *self._faults())), None))
                 await asyncio.sleep(LOOK_SECONDS)
@@ -57,8 +57,8 @@ class Upkeep:
             await self._store_thread.close(1.0)
 
     def _look(self, store: Store) -> None:
-        if (now := revision(store)) != self._counted:
-            self.lessons, self._counted = count_labels(store), now
+        if (now := revision(store)) != self.revision:
+            self.lessons, self.revision = count_labels(store), now
         if time.monotonic() >= self._senders_due:
             self.senders, self._senders_due = top_senders(store), time.monotonic() + SENDERS_SECONDS
         config, (under, when) = self._config(), self._pruned

@@ -53,7 +53,7 @@ def list_dovecot(users: str, sources: Sources, uses: SpecialUse) -> Iterator[Lis
     for row in rows:
         folders[row.user, row.mailbox].append(row)
     for (user, mailbox), held in sorted(folders.items()):
-        folder = folder_at(f"{user}/{mailbox}", re.split(r"[./]", mailbox), uses)
+        folder = folder_at(f"{user}/{mailbox}", re.split(r"[./]", mailbox), uses, user)
         fetcher = _Fetcher(held, folder.name, sources)
         entries = [
             Entry(f"{r.guid}:{r.uid}", r.time, folder, _flags(r), partial(fetcher.locate, number))

@@ -22,6 +22,7 @@ class Folder:
     role: Role
     named: bool = False  # the user gave its class, so flags and content have no say
     category: str = ""
+    owner: str = ""  # the login of the person whose it is
 
 
 class Flags(NamedTuple):

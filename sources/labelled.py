@@ -143,7 +143,8 @@ class Listing:
         spam = home.role == "junk"
         meant = [raw] if mail.as_filed else unwrap(raw, spam, mail.trusted, mail.judge)
         counts["spam" if spam else "ham"] += len(meant)
-        return [Example(stored.name, each, spam, home.category, entry.columns) for each in meant]
+        about = spam, home.category, entry.columns
+        return [Example(stored.name, each, *about, owner=home.owner) for each in meant]
 
     def summary(self) -> list[str]:
         """How the folders of sorted mail were counted, and which files were skipped."""

@@ -12,6 +12,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ..errors import MailsiftError
+from ..mail.addresses import login_of
 from .entries import Entry, Folder, entries_of
 from .folders import JUNK, SpecialUse, folder_names, role_of
 from .messages import Sources, is_maildir
@@ -21,6 +22,7 @@ Listed = tuple[Folder, list[Entry]]
 
 _SPOOLS = ("/var/mail", "/var/spool/mail")  # each mbox there is someone's inbox
 _MESSAGE_FILE = re.compile(r"(?i)\d.*|.*\.(eml|txt)")
+_MAIL_HOMES = ("maildir", ".maildir", "mail", "inbox")
 _ACCOUNT_MARKS = ("subscriptions", "dovecot-uidvalidity", "maildirsize", ".Sent", ".Trash", ".Junk")
 
 
@@ -39,11 +41,17 @@ def list_mailbox(root: Path, sources: Sources, uses: SpecialUse) -> Iterator[Lis
         yield folder, list(entries_of(messages, folder))
 
 
-def folder_at(name: str, names: list[str], uses: SpecialUse) -> Folder:
-    """The folder that has these names within its account."""
+def folder_at(name: str, names: list[str], uses: SpecialUse, user: str) -> Folder:
+    """The folder that has these names within that user's account."""
     role = role_of(names, uses)
     title = "INBOX" if role == "inbox" else names[-1]
-    return Folder(name, title, role, category=category_of(names) if role == "junk" else "")
+    category = category_of(names) if role == "junk" else ""
+    return Folder(name, title, role, category=category, owner=login_of(user))
+
+
+def _user_at(account: Path) -> str:
+    names = reversed(Path(os.path.abspath(account)).parts)
+    return next(name for name in names if name.lower() not in _MAIL_HOMES)
 
 
 def category_of(names: list[str]) -> str:
@@ -58,8 +66,11 @@ def _file_folder(
     file: Path, root: Path, sources: Sources, uses: SpecialUse
 ) -> tuple[Folder, list[Stored]]:
     """An mbox is a folder by itself. A message file belongs to the folder that holds it."""
+    # Such folders have no marks of an account, but a folder named mail mostly is one.
+    homes = (path for path in file.parents if path.name.lower() in _MAIL_HOMES)
+    user = _user_at(next(homes, root))
     around, own = (
-        folder_at(str(path), folder_names(path.relative_to(root)), uses)
+        folder_at(str(path), folder_names(path.relative_to(root)), uses, user)
         for path in (file.parent, file)
     )
     if own.role == "left out":
@@ -70,7 +81,7 @@ def _file_folder(
     if len(messages) == 1 and _MESSAGE_FILE.fullmatch(file.name):  # saved with its "From " line
         return around, messages
     spooled = os.path.realpath(file.parent) in _SPOOLS
-    return Folder(str(file), "INBOX", "inbox") if spooled else own, messages
+    return folder_at(str(file), ["INBOX"], uses, file.name) if spooled else own, messages
 
 
 def _maildir_folder(box: Path, root: Path, uses: SpecialUse) -> Folder:
@@ -78,11 +89,12 @@ def _maildir_folder(box: Path, root: Path, uses: SpecialUse) -> Folder:
     relative = box.relative_to(root)
     above = [root / part for part in reversed((relative, *relative.parents))]
     account = next(filter(_is_account, above), root)
-    folder = folder_at(str(box), folder_names(box.relative_to(account)), uses)
+    folder = folder_at(str(box), folder_names(box.relative_to(account)), uses, _user_at(account))
     neighbours = (account, box.parent, box.parent / "INBOX", box.parent / "Inbox")
     subfolder = box.name.startswith(".") or any(is_maildir(p) for p in neighbours if p != box)
     # With no sign that it is a subfolder, assume that mail is delivered here.
-    return Folder(str(box), "INBOX", "inbox") if folder.role == "ham" and not subfolder else folder
+    inbox = folder.role == "ham" and not subfolder
+    return folder_at(str(box), ["INBOX"], uses, _user_at(box)) if inbox else folder
 
 
 def _is_account(path: Path) -> bool:

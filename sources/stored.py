@@ -12,8 +12,9 @@ from typing import IO, NamedTuple
 
 from . import mbox
 from .packed import LARGEST_MESSAGE, unpack
-from .unreadable import require_mail
+from .unreadable import NotMailError, require_mail
 
+LARGEST_SAVED = 256 << 20  # bytes of one message
 _HEAD = 32 * 1024  # enough for the fields that delivery puts on top
 # What an editor or a paste leaves on top. On the wire, a blank line there would end the header.
 _BEFORE_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*")
@@ -70,11 +71,12 @@ class Stored(NamedTuple):
                 if self.end is not None:
                     file.seek(self.start)
                     size = self.end - self.start
-                    return file.read(size if whole else min(size, _HEAD))
+                    return file.read(_within_limit(size) if whole else min(size, _HEAD))
                 if pieces := converted(file):
                     raw = b"".join(pieces) if whole else next(pieces, b"")
                 else:
-                    raw = file.read(-1 if whole else _HEAD)
+                    size = os.fstat(file.fileno()).st_size
+                    raw = file.read(_within_limit(size) if whole else _HEAD)
         except FileNotFoundError:
             if self.in_maildir:
                 return None
@@ -85,6 +87,12 @@ class Stored(NamedTuple):
         if isinstance(self.place, str):
             return open_file(self.place, self.found)
         return nullcontext(self.place)
+
+
+def _within_limit(size: int) -> int:
+    if size > LARGEST_SAVED:
+        raise NotMailError(f"larger than any mail would be, at over {LARGEST_SAVED >> 20} MiB")
+    return size
 
 
 def open_file(path: str, found: bool) -> IO[bytes]:

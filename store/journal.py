@@ -52,6 +52,12 @@ def evidence_of(store: Store, key: str) -> Evidence | None:
     return evidence_from(rows[0]["evidence"]) if rows else None
 
 
+def names_several_people(store: Store) -> bool:
+    """Whether the latest mail was for more than one address."""
+    latest = "SELECT recipients FROM journal ORDER BY id DESC LIMIT 1000"
+    return len({recipients for (recipients,) in store.rows(latest)} - {"[]"}) > 1
+
+
 def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
     """Delete some of what is past its time, and say whether there was any."""
     deleted, now = 0, now or time.time()

@@ -50,16 +50,21 @@ def replace_vector(db: Engine, number: int, features: Features, vector: bytes) -
     db.execute(query, (features_name(features), vector, number))
 
 
-def stored_lessons(
-    store: Store, last: int
-) -> Iterator[tuple[tuple[int, str, str, float], Example]]:
-    """Those with a body up to this id, oldest first: id, user, key and time, and the mail."""
+def stored_lessons(store: Store, last: int) -> Iterator[tuple[str, str, Example]]:
+    """Those with a body up to this id, oldest first: the user, the key and the mail."""
     for page in store.pages("lessons", 50, "id <= ? AND likeness IS NULL", last):
         for row in page:
             try:
-                yield (row["id"], row["user"], row["key"], row["time"]), example_of(row)
+                yield row["user"], row["key"], example_of(row)
             except DamagedError:
                 log.warning("lesson %d is damaged, and is left out", row["id"])
+
+
+def bodiless_lessons(store: Store, features: Features, last: int) -> list[Row]:
+    """Those up to this id that have no body, but a vector of these features. Oldest first."""
+    where = "id <= ? AND likeness IS NOT NULL AND features = ?"
+    query = f"SELECT id, user, key, spam, vector FROM lessons WHERE {where} ORDER BY id"
+    return store.rows(query, last, features_name(features))
 
 
 def lessons_after(store: Store, last: int) -> int:

@@ -28,6 +28,7 @@ class Packed(NamedTuple):
     category: str
     mail: bytes  # as `pack` made it
     mark: str = ""  # if it came from a folder that is followed
+    owner: str = ""
 
 
 def replace_samples(store: Store, samples: Iterable[Packed]) -> None:
@@ -38,7 +39,7 @@ def replace_samples(store: Store, samples: Iterable[Packed]) -> None:
 
 
 def add_samples(store: Store, samples: list[Packed], most: int = MOST_OF_A_CLASS) -> None:
-    """Each takes the place of the same message, whatever label that had."""
+    """Each takes the place of its owner's or nobody's copy, whatever label that had."""
     with store.writing() as db:
         _add(db, samples, most)
 
@@ -61,9 +62,9 @@ def follow_marks(
 
 
 def _add(db: Engine, samples: list[Packed], most: int) -> None:
-    latest = {sample.key: sample for sample in samples}
+    latest = {(sample.key, sample.owner): sample for sample in samples}
     last = db.execute("SELECT coalesce(max(id), 0) FROM samples").fetchall()[0][0]
-    db.executemany("DELETE FROM samples WHERE key = ?", ([key] for key in latest))
+    db.executemany("DELETE FROM samples WHERE key = ? AND owner IN (?, '')", latest)
     _insert(db, (each._replace(id=n) for n, each in enumerate(latest.values(), last + 1)))
     older = int(_OLDER * most)
     for spam in (0, 1):
@@ -84,10 +85,10 @@ def _delete(db: Engine, ids: list[int]) -> None:
 
 def stored_samples(store: Store) -> Iterator[Example]:
     """In delivery order, each named by its key."""
-    for key, spam, category, mail in store.rows(
-        "SELECT key, spam, category, mail FROM samples ORDER BY id"
+    for key, spam, category, mail, owner in store.rows(
+        "SELECT key, spam, category, mail, owner FROM samples ORDER BY id"
     ):
         try:
-            yield Example(key, unpack(mail), bool(spam), category)
+            yield Example(key, unpack(mail), bool(spam), category, owner=owner)
         except DamagedError:
             log.warning("sample %s is damaged, and is left out", key)

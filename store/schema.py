@@ -103,6 +103,18 @@ MIGRATIONS = (
     );
     ALTER TABLE lessons ADD COLUMN likeness BLOB
     """,
+    """
+    CREATE TABLE owned_samples (
+        id INTEGER PRIMARY KEY, time REAL NOT NULL, key TEXT NOT NULL, spam INTEGER NOT NULL,
+        category TEXT NOT NULL, mail BLOB NOT NULL, mark TEXT NOT NULL DEFAULT '',
+        owner TEXT NOT NULL DEFAULT '', UNIQUE (key, owner)
+    );
+    INSERT INTO owned_samples (id, time, key, spam, category, mail, mark)
+        SELECT id, time, key, spam, category, mail, mark FROM samples;
+    DROP TABLE samples;
+    ALTER TABLE owned_samples RENAME TO samples;
+    DELETE FROM filed
+    """,
 )
 
 _KEYS = {

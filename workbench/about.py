@@ -34,7 +34,7 @@ def stored_model(model: "Model", path: Path) -> str:
 
 
 def new_model(from_scratch: bool) -> str:
-    way = "from scratch" if from_scratch else "as a correction to the starter"
+    way = "from scratch" if from_scratch else "with the shipped examples"
     return f"trained for this report on the older mail, {way}"
 
 

@@ -15,7 +15,7 @@ from ..learning.training import fit_model, scores_of
 from ..mail.mime import Message
 from ..mail.old_verdicts import FILTERS, Marks, as_sent, filter_in_use, read_marks, verdict_of
 from ..mail.values import Example
-from ..model.scorer import Floats, Model
+from ..model.scorer import Floats
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.corpus import Corpus
 from ..model.training.fit import Progress
@@ -65,7 +65,7 @@ class Comparison(NamedTuple):
 def compare(
     examples: Iterable[Example],
     config: Config,
-    base: Model | None,
+    from_scratch: bool,
     name: str | None,
     progress: Progress,
 ) -> Comparison:
@@ -83,7 +83,7 @@ def compare(
         raise MailsiftError(f"none of the newer mail bears a verdict of {FILTERS[name]}")
     rows = parts.test[[verdict_of(name, marks) is not None for marks in newer]]
     older = np.union1d(parts.train, parts.dev)
-    model = fit_model(corpus.part(older), config, base, progress)
+    model = fit_model(corpus.part(older), config, from_scratch, progress).model
     threshold = choose_threshold(model.held_out, config.decision)
 
     test = corpus.part(rows)

@@ -2,6 +2,7 @@
 
 Each point is a model trained just as `train` would train it, on the train part or some of it.
 Train and dev error are measured alike: at that model's own threshold, and at the same costs.
+Mail that the fit left out is no part of the train error.
 """
 
 from collections.abc import Callable
@@ -14,10 +15,10 @@ from msgspec.structs import replace
 
 from ..config.settings import Config, Training
 from ..learning.training import fit_model
-from ..model.scorer import Floats, Model
+from ..model.scorer import Floats
 from ..model.training.corpus import Corpus, Rows
 from ..model.training.executor import Executor, in_process, portable, run_trials
-from ..model.training.fit import LEAST_OF_A_CLASS, Progress
+from ..model.training.fit import LEAST_OF_A_CLASS, Fitted, Progress
 from .intervals import paired_interval
 from .judging import judge
 from .metrics import Metrics
@@ -40,7 +41,7 @@ class Point(NamedTuple):
 
 
 class Curves(NamedTuple):
-    model: Model  # of all the training mail and the settings as they are
+    fitted: Fitted  # to all the training mail and the settings as they are
     current: Point  # that model's
     by_amount: list[Point]
     by_regularisation: list[Point]
@@ -56,18 +57,18 @@ def trace_curves(
     train: Corpus,
     dev: Corpus,
     config: Config,
-    base: Model | None,
+    from_scratch: bool,
     progress: Progress,
     executor: Executor,
 ) -> Curves:
     progress(f"Training on {len(train):,} messages")
-    model = fit_model(train, config, base, executor=executor)
-    current = _point(model, train, dev, config)
+    fitted = fit_model(train, config, from_scratch, executor=executor)
+    current = _point(fitted, train, dev, config)
 
     def trial(mail: Corpus, strength: float) -> Callable[..., Point]:
         progress(f"Training on {len(mail):,} messages with regularisation {strength:g}")
         changed = replace(config, training=replace(config.training, regularisation=strength))
-        return partial(_trial, mail, dev, portable(changed), base)
+        return partial(_trial, mail, dev, portable(changed), from_scratch)
 
     now = current.regularisation
     subsets = {
@@ -80,13 +81,13 @@ def trace_curves(
     points = list(run_trials(executor, starmap(trial, plans), train.features() + dev.features()))
     by_amount, others = points[: len(subsets)], points[len(subsets) :]
     by_strength = sorted([current, *others], key=lambda point: point.regularisation)
-    return Curves(model, current, [*by_amount, current], by_strength)
+    return Curves(fitted, current, [*by_amount, current], by_strength)
 
 
 def _trial(
-    mail: Corpus, dev: Corpus, config: Config, base: Model | None, executor: Executor = in_process
+    mail: Corpus, dev: Corpus, config: Config, from_scratch: bool, executor: Executor = in_process
 ) -> Point:
-    return _point(fit_model(mail, config, base, executor=executor), mail, dev, config)
+    return _point(fit_model(mail, config, from_scratch, executor=executor), mail, dev, config)
 
 
 def _thin(corpus: Corpus, share: float) -> Rows:
@@ -98,8 +99,9 @@ def _thin(corpus: Corpus, share: float) -> Rows:
     return np.sort(np.concatenate(chosen))
 
 
-def _point(model: Model, train: Corpus, dev: Corpus, config: Config) -> Point:
-    seen, unseen = (judge(model, mail, config) for mail in (train, dev))
+def _point(fitted: Fitted, train: Corpus, dev: Corpus, config: Config) -> Point:
+    learned = train.part(np.flatnonzero(~fitted.labels.doubted))
+    seen, unseen = (judge(fitted.model, mail, config) for mail in (learned, dev))
     return Point(
         len(train),
         config.training.regularisation,

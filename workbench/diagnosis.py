@@ -13,11 +13,10 @@ from msgspec.structs import asdict
 
 from ..config.settings import Config
 from ..mail.values import Example
-from ..model.scorer import Model
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.corpus import Corpus
 from ..model.training.executor import Executor, in_process
-from ..model.training.fit import Progress
+from ..model.training.fit import Progress, fit_corpus
 from .curves import Conclusion, Curves, Point, conclude, trace_curves
 from .drift import Shift, measure_drift
 from .intervals import Interval, error_interval
@@ -74,26 +73,28 @@ def _point_data(point: Point) -> dict[str, float]:
 def diagnose(
     examples: Iterable[Example],
     config: Config,
-    base: Model | None = None,
+    from_scratch: bool = False,
     progress: Progress = lambda _: None,
     executor: Executor = in_process,
 ) -> Diagnosis:
-    """The examples come in delivery order. With a `base`, every model builds on it."""
+    """The examples come in delivery order."""
     corpus, notes = Corpus.read_noting(examples, config, Note.of, executor)
     parts = split(corpus)
     dev = corpus.part(parts.dev)
-    curves = trace_curves(corpus.part(parts.train), dev, config, base, progress, executor)
-    threshold = choose_threshold(curves.model.held_out, config.decision)
+    curves = trace_curves(corpus.part(parts.train), dev, config, from_scratch, progress, executor)
+    threshold = choose_threshold(curves.fitted.model.held_out, config.decision)
     costs = error_costs(dev.spam, dev.categories, config.decision)
     progress("Checking the labels")
     seen = np.union1d(parts.train, parts.dev)
+    older = corpus.part(seen)
+    fitted = fit_corpus(older, config, from_scratch, executor=executor)
     return Diagnosis(
         parts,
         threshold,
         error_interval(curves.current.losses > 0, costs),
         curves,
         conclude(curves, config),
-        find_mistakes(curves.model, corpus, parts.dev, notes, config),
-        suspect_labels(corpus.part(seen), [notes[row] for row in seen], config, executor),
-        measure_drift(curves.model, corpus, parts, config),
+        find_mistakes(curves.fitted.model, corpus, parts.dev, notes, config),
+        suspect_labels(older, [notes[row] for row in seen], fitted),
+        measure_drift(curves.fitted.model, corpus, parts, config),
     )

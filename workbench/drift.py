@@ -30,7 +30,7 @@ class Shift(NamedTuple):
 
 
 def measure_drift(model: Model, corpus: Corpus, parts: Split, config: Config) -> list[Shift]:
-    known = corpus.frequencies(parts.train) > 0
+    known = corpus.vectors.part(parts.train).frequencies() > 0
     # A campaign counts once, or it alone would pass for a change in all mail.
     originals = corpus.originals()
     sides = [

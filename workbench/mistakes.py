@@ -11,13 +11,11 @@ from ..learning.training import verdicts_of
 from ..mail.mime import Message
 from ..mail.values import Example, Reason
 from ..model.categories import CATEGORIES
+from ..model.scale import probability_of
 from ..model.scorer import Model
-from ..model.threshold import choose_threshold, error_costs
-from ..model.training.calibration import Input, calibrate
+from ..model.threshold import choose_threshold
 from ..model.training.corpus import Corpus, Rows
-from ..model.training.executor import Executor, in_process
-from ..model.training.fit import FOLDS, SLOPE, cross_fit
-from ..model.training.linear import Learner
+from ..model.training.fit import Fitted
 
 GOOD_MAIL = "good mail"  # the kind of a false positive
 
@@ -138,18 +136,12 @@ def _tallies(groups: Iterable[tuple[str, list[Mistake]]]) -> list[MistakeCount]:
     return sorted(tallies, key=lambda tally: -tally.saving)
 
 
-def suspect_labels(
-    corpus: Corpus, notes: list[Note], config: Config, executor: Executor = in_process
-) -> list[Suspect]:
-    """The messages whose label the rest of the mail contradicts, the surest first."""
-    learner = Learner(corpus, error_costs(corpus.spam, corpus.categories, config.decision), config)
-    *_, margins = cross_fit(learner, np.arange(len(corpus)), corpus.folds(FOLDS), executor=executor)
-    slope = SLOPE[learner.algorithm]
-    inputs = [Input(margins, slope, slope / 3, slope / 20), Input(np.ones(len(corpus)), 0.0, 1.0)]
-    against = calibrate(inputs, corpus.spam).logits * np.where(corpus.spam, -1, 1)
-    chance = 0.5 + 0.5 * np.tanh(against / 2)
+def suspect_labels(corpus: Corpus, notes: list[Note], fitted: Fitted) -> list[Suspect]:
+    """What the fit left out, and what else its held-out scores contradict. The surest first."""
+    spammy = np.array([*map(probability_of, fitted.scores.tolist())])
+    chance = np.where(corpus.spam, 1 - spammy, spammy)
     return [
         Suspect(notes[row].name, notes[row].subject, bool(corpus.spam[row]), float(chance[row]))
-        for row in np.argsort(-against).tolist()
-        if chance[row] >= _SURE
+        for row in np.argsort(-chance).tolist()
+        if fitted.labels.doubted[row] or chance[row] >= _SURE
     ]

@@ -30,11 +30,13 @@ def replay(
     late: int = 0,
     wrong: float = 0.0,
     night: int = 0,
+    soon: int = 0,
 ) -> Iterator[tuple[Example, Examined | None]]:
     """Each message, judged before its class is known.
 
     A report comes `late` by so many messages, and this share of reports is `wrong`. After every
-    `night` messages comes the nightly run, which reads the mail as the user has filed it.
+    `night` messages comes the nightly run, which reads the mail as the user has filed it. After
+    every `soon` messages, the model is fitted again if there are new lessons.
     """
     due: deque[tuple[int, bytes, bool]] = deque()
     filed: list[Example] = []
@@ -44,9 +46,11 @@ def replay(
         pipeline = Pipeline(config, model, on_scored=traffic.note)
         teacher = Teacher(store, pipeline)
         for number, example in enumerate(mail):
-            if night and number and number % night == 0:
+            nightly = night and number % night == 0
+            if number and (nightly or (soon and number % soon == 0)):
                 # The latest mail lies where the filter put it, and is no label yet.
-                ready, filed = filed[: len(filed) - late], filed[len(filed) - late :]
+                labels = len(filed) - late if nightly else 0
+                ready, filed = filed[:labels], filed[labels:]
                 if refit(store, config, ready).event == "retrained":
                     pipeline = Pipeline(config, open_model(config), on_scored=traffic.note)
                     teacher = Teacher(store, pipeline)

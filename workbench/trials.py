@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..config.settings import Config, Features
-from ..learning.retrain_mail import short_keys
+from ..learning.material import short_keys
 from ..learning.sampler import key_of_example
 from ..learning.training import fit_model
 from ..mail.values import Example
@@ -55,7 +55,7 @@ def p99_ms(pipeline: Pipeline, mail: list[bytes]) -> float:
 
 def _run(
     config: Config,
-    base: Model | None,
+    from_scratch: bool,
     train: Corpus,
     folds: Rows,
     dev: Corpus,
@@ -63,7 +63,7 @@ def _run(
     timed: list[bytes],
     executor: Executor = in_process,
 ) -> Trial:
-    model = fit_model(train, config, base, folds=folds, executor=executor)
+    model = fit_model(train, config, from_scratch, folds=folds, executor=executor).model
     took = p99_ms(Pipeline(config, model), timed)
     return Trial(judge(model, dev, config, costs), took, dump_model(model))
 
@@ -92,15 +92,22 @@ class Experiment:
     def _corpus(self, number: int) -> Corpus:
         return self._corpora[_extracted(self._configs[number].features)]
 
-    def run(self, base: Model | None) -> Iterator[Trial]:
-        """One trial for each of the settings, in their order. Each builds on `base`, if given."""
+    def run(self, from_scratch: bool) -> Iterator[Trial]:
+        """One trial for each of the settings, in their order."""
         train, dev, _ = self.parts
         folds = self._corpus(0).part(train).folds(FOLDS)
         corpora = map(self._corpus, range(len(self._configs)))
         costs = self._costs[dev]
         trials = (
             partial(
-                _run, config, base, corpus.part(train), folds, corpus.part(dev), costs, self._timed
+                _run,
+                config,
+                from_scratch,
+                corpus.part(train),
+                folds,
+                corpus.part(dev),
+                costs,
+                self._timed,
             )
             for config, corpus in zip(self._configs, corpora, strict=True)
         )

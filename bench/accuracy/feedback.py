@@ -1,9 +1,10 @@
 """Learning from users, through the real pipeline: a replay, and how far lessons reach.
 
-    python -m bench.accuracy.feedback MAIL_DIR [replay] [nightly] [reach] [--starter DIR]
+    python -m bench.accuracy.feedback MAIL_DIR [replay] [nightly] [reach] [--starters DIR]
 
 In the replay of trec07 one user reports only the mistakes, 100 messages late, and mailsift starts
-from the starter model. With `nightly` the folders are also read every 1,000 messages. bogofilter
+from the starter model. It is fitted again every 250 messages if there are new lessons. With
+`nightly` it is fitted every 1,000 messages instead, and the folders are read too. bogofilter
 cannot start from nothing, so it is shown the first 100 messages beforehand. It is run at several
 thresholds and given the best in hindsight, and it is scored in blocks, so it hears 50 to 100
 messages late. The cost is 9 x false positives + misses.
@@ -18,22 +19,34 @@ from collections import deque
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.accuracy.corrections import CONFIG, blind_starter, examples, shuffled
+from bench.accuracy.blind import starters
 from bench.report import FP_WEIGHT, best_cost, print_table
+from mailsift.config.settings import Config
 from mailsift.learning.follower import Follower
 from mailsift.learning.teacher import Teacher
 from mailsift.learning.traffic import BATCH, Traffic
 from mailsift.learning.training import train
-from mailsift.mail.values import Envelope
+from mailsift.mail.values import Envelope, Example
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
 from mailsift.sources.index import read_index
 from mailsift.sources.labelled import LabelledMail
 from mailsift.store.database import Store
 from mailsift.workbench.replay import replay
+from tools.starter.sources import read_source
 
-LATE, BLOCK, NIGHT = 100, 50, 1000
+CONFIG = Config()
+LATE, BLOCK, SOON, NIGHT = 100, 50, 250, 1000
 PARTS = ("replay", "nightly", "reach")
+
+
+def examples(mail, name, spam=None):
+    found = [Example(name, raw, label) for raw, label in read_source(mail, name)]
+    return [each for each in found if spam in (None, each.spam)]
+
+
+def shuffled(mail):
+    return random.Random(0).sample(mail, len(mail))
 
 
 def trec07(options):
@@ -42,7 +55,9 @@ def trec07(options):
 
 
 def replay_mailsift(mail, wrong=0.0, night=0):
-    judged = replay(mail, CONFIG, load_model(STARTER_PATH), LATE, wrong, night)
+    judged = replay(
+        mail, CONFIG, load_model(STARTER_PATH), LATE, wrong, night, 0 if night else SOON
+    )
     mistakes = [each.spam for each, seen in judged if seen.verdict.spam != each.spam]
     missed, tagged = mistakes.count(True), mistakes.count(False)
     return f"{missed + FP_WEIGHT * tagged} ({tagged} tagged, {missed} missed)"
@@ -125,7 +140,7 @@ def hostile(mail):
     """The honest user gets copies of the very messages that were reported, too."""
     trained = len(mail) // 5
     ham = [each for each in mail[trained:] if not each.spam]
-    with site(train(mail[:trained], CONFIG, load_model(STARTER_PATH)), ham[:500]) as (
+    with site(train(mail[:trained], CONFIG), ham[:500]) as (
         teach,
         tagged,
     ):
@@ -142,11 +157,13 @@ def main():
     parser.add_argument("mail", type=Path)
     parser.add_argument("parts", nargs="*", default=PARTS)
     parser.add_argument("--messages", type=int, default=25_000)
-    parser.add_argument("--starter", type=Path, help="as for bench.accuracy.corrections")
+    parser.add_argument("--starters", type=Path, help="as for bench.accuracy")
+    parser.add_argument("--wrong", type=float, nargs="+", default=(0.0, 0.05), help="of reports")
     options = parser.parse_args()
     if "reach" in options.parts:
         with tempfile.TemporaryDirectory() as scratch:
-            starter, _ = blind_starter(options.mail, options.starter or Path(scratch))
+            blind = starters(options.mail, options.starters or Path(scratch), {"site"})
+            starter = load_model(blind["site"])
         found = itertools.chain(
             rescues(options.mail, starter),
             reports_on_a_list(options.mail),
@@ -157,7 +174,7 @@ def main():
         listed = read_index(options.mail / "trec07.index")[: options.messages]
         entries = [(options.mail / entry.message.name, entry.spam) for entry in listed]
         rows = []
-        for wrong in (0.0, 0.05):
+        for wrong in options.wrong:
             theirs = min(replay_bogofilter(entries, wrong, cut) for cut in (0.5, 0.6, 0.9, 0.99))
             rows.append([f"{wrong:.0%}", replay_mailsift(trec07(options), wrong), str(theirs)])
         print_table(["Wrong reports", "mailsift", "bogofilter"], rows)

@@ -43,7 +43,7 @@ class Mailsift(Peer):
     def train(self, messages: Sequence[Message]) -> Summary:
         index = self.root / "train.index"
         index.write_text("".join(f"{m.label} {m.file}\n" for m in messages))
-        self.call(*self.command("train"), "--from-scratch", "--force", "--index", index)
+        self.call(*self.command("train"), "--force", "--index", index)
         return {}
 
     def prepare_scanning(self) -> None:

@@ -52,7 +52,7 @@ ROWS = (
     ),
     Row(f"p99 ms by milter, {MODERN}", f"{MODERN} milter p99", f"{MODERN} rspamd p99", 0.8),
     Row("Memory (PSS), MiB", f"{MODERN} milter pss", f"{MODERN} rspamd pss", 0.4),
-    Row("Training, CPU s", "classic mailsift training", "classic rspamd training", 0.7),
+    Row("Training, CPU s", "classic mailsift training", "classic rspamd training", 0.8),
     *(
         Row(f"CPU ms by {route}, {track}", f"{track} {route} cpu", f"{track} milter cpu", 1.8)
         for track in ("classic", MODERN)

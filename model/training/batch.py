@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from ...features.groups import BOUNDS, GROUPS, INDEX, Slots
 from ..scorer import Floats, Weights, group_scales
 
+Bools = NDArray[np.bool_]
 Counts = NDArray[np.signedinteger[Any]]
-
-_FINGERPRINT = 6  # pairs of words that two messages share if they are near-duplicates
 
 
 class Batch(NamedTuple):
@@ -48,28 +47,18 @@ class Batch(NamedTuple):
 
     def holding(self, signals: Sequence[int]) -> NDArray[np.bool_]:
         """A row for each message, which says whether it holds each of these signals' slots."""
-        shown = self._group("SIGNALS")
+        shown = self.group("SIGNALS")
         rows = np.arange(len(shown)).repeat([len(some) for some in shown])
         found, columns = np.nonzero(np.concatenate(shown)[:, None] == np.array(signals))
         table = np.zeros((len(shown), len(signals)), bool)
         table[rows[found], columns] = True
         return table
 
-    def fingerprints(self) -> list[tuple[bytes, ...]]:
-        """Each message's keys. Near-duplicates share one, and a very short text has none."""
-        # Slots are hashes, so the least and the greatest are two MinHash sketches.
-        return [
-            (pairs[:_FINGERPRINT].tobytes(), pairs[-_FINGERPRINT:].tobytes())
-            if len(pairs) >= 4 * _FINGERPRINT
-            else ()
-            for pairs in self._group("PHRASES")
-        ]
-
     def _starts(self) -> NDArray[np.int64]:
         ends = self.counts.cumsum(dtype=np.int64).reshape(-1, len(GROUPS))
         starts: NDArray[np.int64] = ends - self.counts
         return starts
 
-    def _group(self, name: str) -> list[Slots]:
+    def group(self, name: str) -> list[Slots]:
         starts, counts = (table[:, INDEX[name]].tolist() for table in (self._starts(), self.counts))
         return [self.slots[at : at + count] for at, count in zip(starts, counts, strict=True)]

@@ -1,6 +1,7 @@
 """Training mail as vectors, and the folds that it is cut into."""
 
 import logging
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -13,13 +14,14 @@ from numpy.typing import NDArray
 
 from ...config.settings import Config, Features
 from ...features.extract import sample_from
-from ...features.groups import SIZE, Sample, Slots, vectorise
+from ...features.groups import Sample, Slots, vectorise
 from ...mail.printable import printable
 from ...mail.reading import read
 from ...mail.values import Example
 from ..categories import guess_category
 from .archive import Archive, ArchiveWriter
-from .batch import Batch, Counts
+from .batch import Batch, Bools
+from .campaigns import first_of_campaign
 from .executor import Executor, T, in_process, portable
 from .vectors import Rows as Rows
 from .vectors import Shelf, Vectors
@@ -29,7 +31,6 @@ log = logging.getLogger(__name__)
 Note = Callable[[Example, Sample], Any]
 
 _RUN, _RUN_BYTES = 200, 4 << 20  # of mail in one task
-_FEW = 30_000  # messages whose counts fit in 16 bits, which saves a small fit 17 MB a tally
 
 
 class Extracted(NamedTuple):
@@ -103,6 +104,7 @@ def read_corpora(
     categories: list[str] = []
     automatic: list[bool] = []
     senders: list[int] = []
+    owners: list[str] = []
     archive, under_way = ArchiveWriter(most_kept), deque[list[Example]]()
 
     def task(mail: list[Example]) -> Callable[[], Extracted]:
@@ -113,6 +115,7 @@ def read_corpora(
         mail = under_way.popleft()
         for place in run.taken:
             archive.add(mail[place])
+            owners.append(sys.intern(mail[place].owner))
         for shelf, batch in zip(shelves, run.batches, strict=True):
             shelf.add(batch)
         spam += run.spam
@@ -123,7 +126,7 @@ def read_corpora(
         for line in run.unread:
             log.warning("%s", printable(line))
     labels, guessed = np.array(spam, bool), np.array(automatic, bool)
-    about = None, guessed, archive.archive(), np.array(senders, np.uint32)
+    about = guessed, archive.archive(), np.array(senders, np.uint32), owners
     return [Corpus(s.vectors(), labels, categories, *about) for s in shelves], notes
 
 
@@ -135,19 +138,23 @@ class Corpus:
         vectors: Iterable[Slots],
         spam: NDArray[np.bool_],
         categories: list[str],
-        importance: NDArray[np.float64] | None = None,
-        automatic: NDArray[np.bool_] | None = None,
+        automatic: Bools | None = None,
         mail: Archive | None = None,
         senders: Slots | None = None,
+        owners: list[str] | None = None,
+        taught: Bools | None = None,
     ) -> None:
         self.vectors = vectors if isinstance(vectors, Vectors) else Vectors.of(vectors)
         self.spam = spam
         self.categories = categories
-        self.importance = importance  # how much each counts in the fit; else all 1
-        self.automatic = automatic  # whose category is the tagger's guess; else nobody's
+        # Whose category is the tagger's guess.
+        self.automatic = np.zeros(len(spam), bool) if automatic is None else automatic
+        self.mail = mail or Archive.of([None] * len(spam))
         # A hash of the address in From, or 0 if it is not known.
         self.senders = np.zeros(len(spam), np.uint32) if senders is None else senders
-        self.mail = mail or Archive.of([None] * len(spam))
+        self.owners = owners or [""] * len(spam)  # who gave each label; "" for the admin
+        self.taught = np.zeros(len(spam), bool) if taught is None else taught  # by a lesson
+        self._originals: Rows | None = None
 
     @staticmethod
     def read(
@@ -174,23 +181,35 @@ class Corpus:
     def features(self) -> int:
         return int(self.vectors.sizes().sum())
 
+    def classes(self, among: Bools | None = None) -> tuple[int, int]:
+        """How many hams and how many spams there are."""
+        spam = self.spam if among is None else self.spam[among]
+        return int((~spam).sum()), int(spam.sum())
+
     def part(self, rows: Rows) -> "Corpus":
         return Corpus(
             self.vectors.part(rows),
             self.spam[rows],
             [self.categories[row] for row in rows],
-            None if self.importance is None else self.importance[rows],
-            None if self.automatic is None else self.automatic[rows],
+            self.automatic[rows],
             self.mail.part(rows),
             self.senders[rows],
+            [self.owners[row] for row in rows],
+            self.taught[rows],
         )
 
-    def frequencies(self, rows: Rows) -> Counts:
-        """In how many of these messages each feature stands."""
-        counts: Counts = np.zeros(SIZE, np.int16 if len(self) < _FEW else np.int32)
-        for batch in self.vectors.part(rows).batches():
-            batch.count_into(counts)
-        return counts
+    def then(self, more: "Corpus") -> "Corpus":
+        """These messages, and after them those."""
+        return Corpus(
+            Vectors.of_batches(chain(self.vectors.batches(), more.vectors.batches())),
+            np.append(self.spam, more.spam),
+            self.categories + more.categories,
+            np.append(self.automatic, more.automatic),
+            Archive.of(chain(self.mail, more.mail)),
+            np.append(self.senders, more.senders),
+            self.owners + more.owners,
+            np.append(self.taught, more.taught),
+        )
 
     def holding(self, signals: list[int]) -> NDArray[np.bool_]:
         """A row for each message, which says whether it holds each of these signals' slots."""
@@ -198,22 +217,22 @@ class Corpus:
 
     def originals(self) -> Rows:
         """For each message, the first one whose text is nearly the same: often itself."""
-        first: dict[bytes, int] = {}
-        found = np.arange(len(self))
-        prints = chain.from_iterable(map(Batch.fingerprints, self.vectors.batches()))
-        for row, keys in enumerate(prints):
-            found[row] = original = min([first.get(key, row) for key in keys], default=row)
-            first.update(dict.fromkeys(keys, original))
-        return found
+        if self._originals is None:
+            self._originals = first_of_campaign(self.vectors)
+        return self._originals
 
     def folds(self, count: int) -> Rows:
         """Each message's fold: stretches of time within each class, near-duplicates together."""
-        by_time = np.zeros(len(self), np.intp)
-        for members in (self.spam, ~self.spam):
-            by_time[members] = np.arange(members.sum()) * count // max(1, members.sum())
-        together = by_time[self.originals()]
+
+        def in_stretches(among: Bools) -> Rows:
+            stretch = np.zeros(len(self), np.intp)
+            for members in (among & self.spam, among & ~self.spam):
+                stretch[members] = np.arange(members.sum()) * count // max(1, members.sum())
+            return stretch
+
+        together = in_stretches(self.originals() == np.arange(len(self)))[self.originals()]
         # If one campaign is all the mail of its class, it has to be split.
         spread = all(
             len(set(together[members])) > 1 for members in (self.spam, ~self.spam) if members.any()
         )
-        return together if spread else by_time
+        return together if spread else in_stretches(np.ones(len(self), bool))

@@ -1,36 +1,38 @@
-"""From labelled mail to a model: fit, hold out, calibrate, and fold all into one set of weights.
+"""The one fit: the shipped examples and a site's mail together, with one cross-validation.
 
-This knows no files, and no verdicts: `learning.training` has the held-out mail judged.
+The starter model is this fit with no mail of a site, and `--from-scratch` is this fit with no
+examples. It knows no files and no verdicts: `learning.training` has the held-out mail judged.
 """
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...config.settings import Config
 from ...errors import MailsiftError
-from ...features.signals import SIGNAL_SLOTS
-from ..file import stored
-from ..points import FIXED_SIGNALS, STARTING_POINTS
-from ..scale import EVEN, POINTS_PER_LOGIT
+from ...features.groups import SIZE
+from ..file import STARTER_PATH, load_model, stored
+from ..scale import USUAL_THRESHOLD
 from ..scorer import NO_HELD_OUT, Floats, Model
-from ..threshold import error_costs
-from . import correction
-from .anchors import load_anchors
-from .calibration import Input, calibrate, lift
+from .batch import Bools
+from .calibration import shift
 from .corpus import Corpus, Rows
 from .executor import Executor, in_process
-from .linear import Learner, Line
+from .gains import PLENTY, are_unusual, example_weight, gains_for, habits_of, site_say
+from .labels import Labels, weigh_labels
+from .linear import Fit, Frequencies, Learner, Line
+from .shipped import Shipped, blanked, load_examples, no_examples
+from .vectors import Vectors
 
 FOLDS = 4
-LEAST_OF_A_CLASS = 10
+LEAST_OF_A_CLASS = 10  # for training from scratch
+DOUBTED = 8.0  # points before calibration, from which mail that was filed as good is taken for spam
 
-_NOISY = 0.01  # with this share of wrong labels, the doubtful messages are left out
-SLOPE = {"svm": 11.0, "logistic": 1.5}  # logits to a unit of margin, before any evidence
+_SITE_WEIGHT = 4.0  # of a message, where an ordinary example has 1
+_CLEARLY_GOOD = USUAL_THRESHOLD - 10
 
 Progress = Callable[[str], None]
 
@@ -39,152 +41,142 @@ class Fitted(NamedTuple):
     model: Model  # as yet without held-out scores
     without: Callable[[int], Model]  # the model that has not seen this fold
     folds: Rows
-    believed: NDArray[np.bool_]  # the messages whose labels were not found wrong
-
-
-class CrossFit(NamedTuple):
-    whole: Line
-    without: dict[int, Line]  # each fold
-    margins: Floats  # of each message, under the line that has not seen it
-
-
-class _Fit(NamedTuple):
-    lines: CrossFit
-    points: Callable[[Line], Line]  # a line as the weights and bias of a model
-    believed: NDArray[np.bool_]
-
-
-_Cross = Callable[[Learner, Rows, Rows], CrossFit]
+    scores: Floats  # of each message under that model, before any second look
+    labels: Labels
+    ordinary: Bools  # the counted messages that are like the mail to come, as lessons are not
+    surprising: Bools  # the messages whose label the starter model clearly contradicts
 
 
 def fit_corpus(
     corpus: Corpus,
     config: Config,
-    base: Model | None = None,
+    from_scratch: bool = False,
+    progress: Progress | None = None,
+    folds: Rows | None = None,
+    executor: Executor = in_process,
+    several_people: bool = False,
+) -> Fitted:
+    """`corpus` holds the features of `config`. `folds` says which mail is held out together.
+
+    `several_people` get their mail here, even if all the labels are one person's.
+    """
+    if not len(corpus):
+        raise MailsiftError("there is no mail to train on")
+    hams, spams = corpus.classes()
+    if from_scratch and min(hams, spams) < LEAST_OF_A_CLASS:
+        raise MailsiftError(
+            f"training from scratch needs at least {LEAST_OF_A_CLASS} messages of each class, "
+            f"and got {hams} ham and {spams} spam"
+        )
+    labels, by_starter = labels_of(corpus, several_people)
+    if from_scratch and min(corpus.classes(labels.counted)) < LEAST_OF_A_CLASS:
+        labels = labels._replace(counted=np.ones(len(corpus), bool))  # there is nothing else
+    examples = no_examples() if from_scratch else load_examples()
+    fitted = fit_together(examples, corpus, labels, config, progress, folds, executor)
+    surprising = np.where(corpus.spam, by_starter < _CLEARLY_GOOD, by_starter >= DOUBTED)
+    return fitted._replace(surprising=surprising & ~labels.sure)
+
+
+def labels_of(corpus: Corpus, several_people: bool) -> tuple[Labels, Floats]:
+    """What can be said of the labels before any fit, and the starter model's scores."""
+    starter = load_model(STARTER_PATH)
+    by_starter = Line(starter.weights, starter.bias).scores(corpus.vectors)
+    return weigh_labels(corpus, by_starter, several_people), by_starter
+
+
+def fit_together(
+    examples: Shipped,
+    site: Corpus,
+    labels: Labels,
+    config: Config,
     progress: Progress | None = None,
     folds: Rows | None = None,
     executor: Executor = in_process,
 ) -> Fitted:
-    """`corpus` holds the features of `config`. `folds` says which mail is held out together."""
-    folds = corpus.folds(FOLDS) if folds is None else folds
-    return fit_with_extras(corpus, len(corpus), folds, config, base, progress, executor)
+    first, folds = len(examples.spam), site.folds(FOLDS) if folds is None else folds
+    learner, seen = _learner(examples, site, labels.counted, config)
+    rows = np.append(np.flatnonzero(examples.weights), first + np.flatnonzero(labels.counted))
+    signals = np.zeros(SIZE, np.float32)
+    signals[examples.signal_slots] = examples.signal_points
 
+    (progress := progress or (lambda _: None))("fitting")
+    whole = learner.fit(rows, seen)
+    # Several spams of one kind that lie among the good mail must not vouch for each other.
+    apart = first + np.flatnonzero(labels.suspect)
+    lines = cross_fit(learner, whole, np.append(examples.folds, folds), apart, progress, executor)
+    own = held_out(lines, site.vectors, folds) + site.vectors.products(signals)
+    drawn = np.flatnonzero(examples.ordinary)
+    theirs = held_out(lines, examples.vectors.part(drawn), examples.folds[drawn])
+    theirs += examples.signs[drawn]
 
-def fit_with_extras(
-    corpus: Corpus,
-    typical: int,
-    folds: Rows,
-    config: Config,
-    base: Model | None,
-    progress: Progress | None = None,
-    executor: Executor = in_process,
-) -> Fitted:
-    """Only the first `typical` messages are like the mail that arrives. The rest shape the weights,
-    but not the calibration or the threshold.
-    """
-    costs = error_costs(corpus.spam, corpus.categories, config.decision)
-    costs = costs if corpus.importance is None else costs * corpus.importance
-    spam, created = int(corpus.spam.sum()), datetime.now(UTC).isoformat(timespec="seconds")
-    if not len(corpus):
-        raise MailsiftError("there is no mail to train on")
-    if base is None and min(len(corpus) - spam, spam) < LEAST_OF_A_CLASS:
-        raise MailsiftError(
-            f"training from scratch needs at least {LEAST_OF_A_CLASS} messages of each class, "
-            f"and got {len(corpus) - spam} ham and {spam} spam"
-        )
-    cross = partial(cross_fit, progress=progress, executor=executor)
-    if base:
-        fit = _correction(corpus, costs, folds, config, base, cross)
-    else:
-        fit = _from_scratch(Learner(corpus, costs, config), typical, folds, cross)
+    campaigns, line = site.originals(), whole.line
+    spammy = own >= np.where(labels.suspect, USUAL_THRESHOLD, DOUBTED)
+    wrong = labels.counted & ~site.spam & ~labels.sure & spammy
+    if wrong.any() and (first or site.classes(labels.counted & ~wrong)[0] >= LEAST_OF_A_CLASS):
+        line = learner.without(whole, first + np.flatnonzero(wrong)).solve()
+        copies = np.isin(campaigns, campaigns[wrong]) & ~site.spam & ~labels.sure
+        labels = labels._replace(counted=labels.counted & ~wrong, doubted=labels.doubted | copies)
+    ordinary = labels.counted & np.isin(campaigns, campaigns[~site.taught & ~labels.doubted])
+    lift = shift(own[ordinary], site.spam[ordinary], theirs, examples.spam[drawn])
+    about = *site.classes(), datetime.now(UTC).isoformat(timespec="seconds")
 
     def model_of(line: Line) -> Model:
-        weights, bias = fit.points(line)
-        about = len(corpus) - spam, spam, created
-        return Model(stored(weights), bias, config.features, NO_HELD_OUT, *about)
+        weights = stored(line.weights + signals)
+        return Model(weights, line.bias + lift, config.features, NO_HELD_OUT, *about)
 
-    whole, without, _ = fit.lines
-    return Fitted(model_of(whole), lambda fold: model_of(without[fold]), folds, fit.believed)
+    def without(fold: int) -> Model:
+        return model_of(lines[fold])
+
+    return Fitted(model_of(line), without, folds, own + lift, labels, ordinary, labels.doubted)
 
 
-def _correction(
-    corpus: Corpus, costs: Floats, folds: Rows, config: Config, base: Model, cross: _Cross
-) -> _Fit:
-    site, anchors = np.arange(len(corpus)), load_anchors()
-    offsets = Line(base.weights, base.bias).margins(corpus, site)
-    learner = correction.Corrector(corpus, offsets, costs, anchors, config)
-    always = len(corpus) + np.arange(len(anchors))
-    believed = correction.plausible(corpus, offsets)
-    for last in (False, True):
-        lines = cross(learner, np.append(site[believed], always), folds)
-        plausible = correction.plausible(corpus, offsets, offsets + learner.slope * lines.margins)
-        if last or (plausible != believed).mean() <= _NOISY / 2:
-            break
-        believed = plausible
-    return _Fit(
-        lines,
-        lambda line: Line(base.weights + learner.slope * line.weights, base.bias),
-        believed,
+def _learner(
+    examples: Shipped, site: Corpus, counted: Bools, config: Config
+) -> tuple[Learner, Frequencies]:
+    """Its messages are the examples, and then the site's. With the frequencies in those fitted."""
+    say = site_say(*site.classes(counted)) if len(examples.spam) else 1.0
+    rows, vectors = np.flatnonzero(counted), site.vectors
+    here = Frequencies.of(vectors, site.spam, rows)
+    there = Frequencies.of(examples.vectors, examples.spam, np.flatnonzero(examples.weights))
+    gains = gains_for(say, config.features)
+    if len(examples.spam):
+        habits = habits_of(*here.in_all())
+        gains[habits & are_unusual(*there.in_all())] = 0
+        if here.hams < PLENTY:  # no good mail shows that even the usual ones are harmless
+            vectors = blanked(vectors, ~habits)
+            here = Frequencies.of(vectors, site.spam, rows)
+    learner = Learner(
+        Vectors.of_batches(chain(examples.vectors.batches(), vectors.batches())),
+        np.append(examples.spam, site.spam),
+        np.append(example_weight(say) * examples.weights, np.full(len(site), _SITE_WEIGHT)),
+        gains,
+        config,
+        always=len(examples.spam),
     )
-
-
-def _from_scratch(learner: Learner, typical: int, folds: Rows, cross: _Cross) -> _Fit:
-    corpus, prior = learner.corpus, SLOPE[learner.algorithm]
-    slots, others = _other_inputs(corpus)
-    believed = np.ones(len(corpus), bool)
-    for last in (False, True):
-        lines = cross(learner, np.flatnonzero(believed), folds)
-        inputs = [Input(lines.margins, prior, prior / 3, least=prior / 20), *others]
-        columns = [each._replace(values=each.values[:typical]) for each in inputs]
-        curve = calibrate(columns, corpus.spam[:typical])
-        plausible = np.append(curve.doubt < 0.5, believed[typical:])
-        if last or curve.noise <= _NOISY or not _spans_folds(corpus, plausible, folds):
-            break
-        believed = plausible
-    slope, shift, *started = (curve.coefficients * POINTS_PER_LOGIT).tolist()
-    shift += lift(curve.logits * POINTS_PER_LOGIT + EVEN, corpus.spam[:typical], curve.doubt)
-
-    def points(line: Line) -> Line:
-        weights = slope * line.weights
-        weights[slots] += started
-        return Line(weights, slope * line.bias + shift + EVEN)
-
-    return _Fit(lines, points, believed)
+    return learner, here.plus(there)
 
 
 def cross_fit(
     learner: Learner,
-    rows: Rows,
+    whole: Fit,
     folds: Rows,
-    progress: Progress | None = None,
+    apart: Rows,
+    progress: Progress = lambda _: None,
     executor: Executor = in_process,
-) -> CrossFit:
-    """Fits these rows. Those past the end of `folds` are in every fit."""
-    progress = progress or (lambda _: None)
-    progress("fitting")
-    whole = learner.fit(rows)
-    margins = np.zeros(len(folds))
-    parts = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
-    solved = executor(learner.without(whole, unseen).solve for unseen in parts.values())
-    lines = {}
-    for (fold, unseen), line in zip(parts.items(), solved, strict=True):
-        lines[fold], margins[unseen] = line, line.margins(learner.corpus, unseen)
-        progress(f"fold {len(lines)} of {len(parts)}")
-    return CrossFit(whole.line, lines, margins)
+) -> dict[int, Line]:
+    """The line without each fold. No line has seen the messages that are kept `apart`."""
+    numbers, lines = np.unique(folds[folds >= 0]).tolist(), {}
+    unseen = (np.union1d(np.flatnonzero(folds == fold), apart) for fold in numbers)
+    solved = executor(learner.without(whole, rows).solve for rows in unseen)
+    for fold, line in zip(numbers, solved, strict=True):
+        lines[fold] = line
+        progress(f"fold {len(lines)} of {len(numbers)}")
+    return lines
 
 
-def _spans_folds(corpus: Corpus, kept: np.ndarray, folds: Rows) -> bool:
-    return all(len(set(folds[kept & members])) > 1 for members in (corpus.spam, ~corpus.spam))
-
-
-def _other_inputs(corpus: Corpus) -> tuple[list[int], list[Input]]:
-    """The slots of the signals with starting points, and inputs: a constant, then those."""
-    slots = [SIGNAL_SLOTS[name] for name in STARTING_POINTS]
-    inputs = [Input(np.ones(len(corpus)), 0.0, 1.0)]
-    for (name, points), values in zip(
-        STARTING_POINTS.items(), corpus.holding(slots).T, strict=True
-    ):
-        start = points / POINTS_PER_LOGIT
-        least = start if name in FIXED_SIGNALS else None
-        inputs.append(Input(values, start, 0.1 + 0.4 * abs(start), least))
-    return slots, inputs
+def held_out(lines: dict[int, Line], vectors: Vectors, folds: Rows) -> Floats:
+    """Each message's score under the line that has not seen its fold."""
+    scores = np.zeros(len(folds))
+    for fold, line in lines.items():
+        scores[folds == fold] = line.scores(vectors.part(np.flatnonzero(folds == fold)))
+    return scores

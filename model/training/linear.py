@@ -1,16 +1,14 @@
-"""The first stage: a linear classifier over the hashed features, fitted by scikit-learn.
+"""A linear classifier over the hashed features, fitted by scikit-learn.
 
-Before the fit, each feature is scaled by how rare and how one-sided it is, and by the gain of its
-group. Afterwards that scaling is folded into the weights, so scoring knows nothing of it.
+Before the fit, each feature is scaled by its gain, and by how rare and how one-sided it is.
+Afterwards that scaling is folded into the weights, so scoring knows nothing of it.
 """
 
 import threading
 import warnings
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
@@ -18,15 +16,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
 from ...config.settings import Config
-from ...features.groups import BOUNDS, GROUP_GAINS, INDEX, SIZE
-from ...features.signals import SIGNAL_SLOTS
-from ..points import FIXED_SIGNALS
+from ...features.groups import BOUNDS, INDEX, SIZE
 from ..scorer import Floats, Weights
-from .batch import Counts
-from .corpus import Corpus, Rows
-from .vectors import Vectors
+from .batch import Bools, Counts
+from .vectors import Rows, Vectors
 
-SOFTNESS = {"svm": 2.0, "logistic": 30.0}  # scikit-learn's C at a regularisation of 1
+SOFTNESS = {"svm": 0.2, "logistic": 5.0}  # scikit-learn's C at a regularisation of 1
+POINTS = {"svm": 11.0, "logistic": 1.8}  # to a unit of margin
 
 # Most mail lies far from the boundary and has no say in a support vector machine. A large corpus
 # is therefore fitted in rounds, each with the messages that mattered in the fit before.
@@ -34,19 +30,18 @@ _FIRST_ROUND = 1500  # messages
 _LEAST_KEPT = 50  # messages of a class
 _MOST_KEPT = 14_000_000  # features of a class, or some 8,000 messages; it bounds the memory
 _MATTERS = 1.15  # margin
+_LEAST_MESSAGES = 2  # that must have a feature for it to be learned
 
 # liblinear has one random generator for all threads, so two fits at once would not be repeatable.
 _SOLVING = threading.Lock()
 
 
 class Line(NamedTuple):
-    weights: Weights
+    weights: Weights  # points, by slot
     bias: float
 
-    def margins(self, corpus: Corpus, rows: Rows) -> Floats:
-        """The decision value of each message: 1 or more is sure spam, -1 or less sure ham."""
-        products = [batch.products(self.weights) for batch in corpus.vectors.part(rows).batches()]
-        return np.concatenate([np.zeros(0), *products]) + self.bias
+    def scores(self, vectors: Vectors) -> Floats:
+        return vectors.products(self.weights) + self.bias
 
 
 class Frequencies(NamedTuple):
@@ -58,22 +53,24 @@ class Frequencies(NamedTuple):
     spams: int
 
     @classmethod
-    def of(cls, corpus: Corpus, rows: Rows) -> "Frequencies":
-        ham, spam = rows[~corpus.spam[rows]], rows[corpus.spam[rows]]
-        return cls(corpus.frequencies(ham), corpus.frequencies(spam), len(ham), len(spam))
+    def of(cls, vectors: Vectors, spam: Bools, rows: Rows) -> "Frequencies":
+        ham, junk = vectors.part(rows[~spam[rows]]), vectors.part(rows[spam[rows]])
+        return cls(ham.frequencies(), junk.frequencies(), len(ham), len(junk))
 
-    def without(self, corpus: Corpus, rows: Rows) -> "Frequencies":
-        in_ham, in_spam, hams, spams = Frequencies.of(corpus, rows)
-        np.subtract(self.in_ham, in_ham, out=in_ham)
-        np.subtract(self.in_spam, in_spam, out=in_spam)
-        return Frequencies(in_ham, in_spam, self.hams - hams, self.spams - spams)
+    def plus(self, other: "Frequencies") -> "Frequencies":
+        counts = self.in_ham + other.in_ham, self.in_spam + other.in_spam
+        return Frequencies(*counts, self.hams + other.hams, self.spams + other.spams)
+
+    def in_all(self) -> tuple[Counts, int]:
+        return self.in_ham + self.in_spam, self.hams + self.spams
 
 
 class Fit(NamedTuple):
     line: Line
     rows: Rows
-    frequencies: Frequencies  # of the rows
-    mattered: Rows  # those of them that the line rests on
+    columns: Rows  # the slots that can be learned
+    frequencies: Frequencies  # of those, in the rows
+    mattered: Rows  # the rows that the line rests on
 
 
 def worth(in_ham: Counts, in_spam: Counts, hams: int, spams: int) -> Floats:
@@ -86,114 +83,106 @@ def worth(in_ham: Counts, in_spam: Counts, hams: int, spams: int) -> Floats:
 
 
 class Learner:
-    """Fits lines to parts of one corpus. `costs` is what each message costs if it is misjudged.
-
-    With `needs`, the lines are corrections: they have no bias, and each message asks only for the
-    margin that it still needs.
-    """
+    """Fits lines to parts of some messages. The first `always` of them take part in every round."""
 
     def __init__(
-        self, corpus: Corpus, costs: Floats, config: Config, needs: Floats | None = None
+        self,
+        vectors: Vectors,
+        spam: Bools,
+        weights: Floats,
+        gains: Weights,
+        config: Config,
+        always: int,
     ) -> None:
-        self.needs = needs
-        self.corpus = corpus
-        self.costs = costs / np.exp(np.log(costs).mean()) if needs is None else costs
-        self.algorithm = config.training.learner
-        self.softness = SOFTNESS[self.algorithm] / config.training.regularisation
-        self.vocabulary = config.features.vocabulary
-        self.sign = np.where(corpus.spam, 1.0, -1.0)
+        self.vectors, self._spam, self._weights = vectors, spam, weights
+        self._gains, self._always = gains, always
+        self._algorithm = config.training.learner
+        self._softness = SOFTNESS[self._algorithm] / config.training.regularisation
+        self._vocabulary = config.features.vocabulary
 
-    def fit(self, rows: Rows) -> Fit:
-        frequencies = Frequencies.of(self.corpus, rows)
-        line, mattered = self._search(rows, self.scaling(frequencies))
-        return Fit(line, rows, frequencies, mattered)
+    def fit(self, rows: Rows, seen: Frequencies) -> Fit:
+        """`seen` are the frequencies in these rows."""
+        holding = seen.in_all()[0]
+        known = (holding >= _LEAST_MESSAGES) & (self._gains > 0)
+        if self._vocabulary:
+            words = slice(*BOUNDS[INDEX["WORDS"] :][:2])
+            commonest = np.argsort(-holding[words] * known[words], kind="stable")
+            known[words][commonest[self._vocabulary :]] = False
+        columns = np.flatnonzero(known)
+        seen = seen._replace(in_ham=seen.in_ham[columns], in_spam=seen.in_spam[columns])
+        line, mattered = self._search(rows, columns, self._scales(columns, seen))
+        return Fit(line, rows, columns, seen, mattered)
 
     def without(self, fit: Fit, left_out: Rows) -> "Problem":
         """That of a fit's messages less these. It saves searching again for what matters."""
         left_out = np.intersect1d(fit.rows, left_out, assume_unique=True)
-        scaling = self.scaling(fit.frequencies.without(self.corpus, left_out))
+        if not self._has_both(rest := np.setdiff1d(fit.rows, left_out, assume_unique=True)):
+            left_out, rest = left_out[:0], fit.rows  # a class cannot be held out whole
+        in_ham, in_spam, hams, spams = Frequencies.of(self.vectors, self._spam, left_out)
+        gone = Frequencies(-in_ham[fit.columns], -in_spam[fit.columns], -hams, -spams)
+        scales = self._scales(fit.columns, fit.frequencies.plus(gone))
         if not self._has_both(kept := np.setdiff1d(fit.mattered, left_out, assume_unique=True)):
-            kept = self._search(np.setdiff1d(fit.rows, left_out, assume_unique=True), scaling)[1]
-        return self._problem(kept, scaling)
+            kept = self._search(rest, fit.columns, scales)[1]
+        return self._problem(kept, fit.columns, scales)
 
-    def _search(self, rows: Rows, scaling: Weights) -> tuple[Line, Rows]:
-        count = -(-len(rows) // _FIRST_ROUND)
+    def _search(self, rows: Rows, columns: Rows, scales: Floats) -> tuple[Line, Rows]:
+        always, others = rows[rows < self._always], rows[rows >= self._always]
+        count = max(1, -(-len(others) // _FIRST_ROUND))
         # Dealt out class by class, so that the first round holds both.
-        dealt = rows[np.argsort(self.corpus.spam[rows], kind="stable")]
-        first = np.union1d(dealt[::count], dealt[-1:])
-        line, kept = self.solve(first, scaling), first
-        if count == 1:
-            return line, rows
-        step = max(1, count // 6)
-        sweeps = [np.concatenate([dealt[n::count] for n in range(s, min(s + step, count))])
-                  for s in range(1, count, step)]  # fmt: skip
-        for sweep in (*sweeps, rows):
-            kept = self._closest(line, np.union1d(kept, sweep))
-            line = self.solve(kept, scaling)
-        return line, kept
+        dealt = others[np.argsort(self._spam[others], kind="stable")]
+        kept = np.union1d(dealt[::count], dealt[-1:])
+        line = self._problem(np.append(always, kept), columns, scales).solve()
+        for step in _steps(count) if count > 1 else ():
+            kept = self._closest(line, np.union1d(kept, dealt[::step]))
+            line = self._problem(np.append(always, kept), columns, scales).solve()
+        return line, np.append(always, kept)
 
     def _has_both(self, rows: Rows) -> bool:
-        return 0 < int(self.corpus.spam[rows].sum()) < len(rows)
+        return 0 < int(self._spam[rows].sum()) < len(rows)
 
     def _closest(self, line: Line, rows: Rows) -> Rows:
-        slack = self.sign[rows] * line.margins(self.corpus, rows)
-        if self.needs is not None:
-            slack += 1 - self.needs[rows]
-        matters = _MATTERS if self.algorithm == "svm" else np.inf
+        spam = self._spam[rows]
+        slack = np.where(spam, 1, -1) * line.scores(self.vectors.part(rows))
+        matters = _MATTERS * POINTS["svm"] if self._algorithm == "svm" else np.inf
         chosen = []
-        for members in (self.corpus.spam[rows], ~self.corpus.spam[rows]):
+        for members in (spam, ~spam):
             ranked = rows[members][np.argsort(slack[members])]
-            room = (self.corpus.vectors.part(ranked).sizes().cumsum() <= _MOST_KEPT).sum()
+            room = (self.vectors.part(ranked).sizes().cumsum() <= _MOST_KEPT).sum()
             chosen.append(ranked[: max(_LEAST_KEPT, min(room, (slack[members] < matters).sum()))])
         return np.sort(np.concatenate(chosen))
 
-    def scaling(self, frequencies: Frequencies) -> Weights:
-        """The value of each feature, from how often it stands in the ham and in the spam."""
-        in_ham, in_spam, hams, spams = frequencies
-        scaling = np.zeros(SIZE, np.float32)
-        known = np.logical_or(in_ham, in_spam)
-        if self.vocabulary:
-            words = slice(*BOUNDS[INDEX["WORDS"] :][:2])
-            commonest = np.argsort(-(in_ham[words] + in_spam[words]), kind="stable")
-            known[words][commonest[self.vocabulary :]] = False
-        known[[SIGNAL_SLOTS[name] for name in FIXED_SIGNALS]] = False
-        for gain, seen in _by_group(known):
-            telling = (
-                worth(in_ham[seen], in_spam[seen], hams, spams) if self.algorithm == "svm" else 1
-            )
-            scaling[seen] = gain * telling
-        return scaling
+    def _scales(self, columns: Rows, seen: Frequencies) -> Floats:
+        telling = worth(*seen) if self._algorithm == "svm" else 1.0
+        scales: Floats = self._gains[columns] * telling * (seen.in_all()[0] >= _LEAST_MESSAGES)
+        return scales
 
-    def solve(self, rows: Rows, scaling: Weights) -> Line:
-        return self._problem(rows, scaling).solve()
+    def _problem(self, rows: Rows, columns: Rows, scales: Floats) -> "Problem":
+        mail = self.vectors.part(rows), self._spam[rows], self._weights[rows]
+        return Problem(*mail, columns, scales, self._algorithm, self._softness)
 
-    def _problem(self, rows: Rows, scaling: Weights) -> "Problem":
-        mail = self.corpus.vectors.part(rows), self.corpus.spam[rows], self.costs[rows]
-        needs = None if self.needs is None else self.needs[rows]
-        return Problem(*mail, scaling, self.algorithm, self.softness, needs)
+
+def _steps(count: int) -> list[int]:
+    """After a first round of every `count`th message, each takes in four times as many."""
+    steps = [max(1, count // 4)]
+    while steps[-1] > 1:
+        steps.append(max(1, steps[-1] // 4))
+    return steps + [1] * (count > 4)  # a line of few messages has passed over some that matter
 
 
 class Problem(NamedTuple):
     """One fit, with all that it needs, so that any process can solve it."""
 
     vectors: Vectors
-    spam: NDArray[np.bool_]
-    costs: Floats
-    scaling: Weights
+    spam: Bools
+    weights: Floats
+    columns: Rows
+    scales: Floats
     algorithm: str
     softness: float
-    needs: Floats | None
 
     def solve(self) -> Line:
         """It takes 28 bytes for each feature of the messages."""
-        matrix, columns = _matrix(self.vectors, self.scaling)
-        options = {"C": self.softness, "tol": 0.05, "dual": True, "random_state": 0, "max_iter": 60}
-        costs = self.costs
-        if self.needs is not None:
-            # The solver asks a margin of 1 of all, but (m - wx)² = m² (1 - wx / m)².
-            matrix.data /= self.needs.repeat(np.diff(matrix.indptr))
-            costs = costs * self.needs**2
-            options |= {"fit_intercept": False, "tol": 0.3}
+        options = {"C": self.softness, "tol": 0.1, "dual": True, "random_state": 0, "max_iter": 40}
         solver = (
             LinearSVC(**options)
             if self.algorithm == "svm"
@@ -202,33 +191,23 @@ class Problem(NamedTuple):
         with _SOLVING, warnings.catch_warnings(), config_context(assume_finite=True):
             # Only copies of one message with both labels keep it from settling.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            solver.fit(matrix, self.spam, sample_weight=costs)
-        weights = np.zeros(SIZE, np.float32)
-        weights[columns] = solver.coef_[0] * self.scaling[columns]
-        return Line(weights, float(np.sum(solver.intercept_)))
+            solver.fit(self._matrix(), self.spam, sample_weight=self.weights)
+        points, weights = POINTS[self.algorithm], np.zeros(SIZE, np.float32)
+        weights[self.columns] = points * solver.coef_[0, :-1] * self.scales
+        return Line(weights, points * float(solver.intercept_[0]))
 
-
-def _by_group(known: NDArray[np.bool_]) -> Iterator[tuple[float, Rows]]:
-    """Each group's gain, and its known slots."""
-    for gain, start, end in zip(GROUP_GAINS, BOUNDS[:-1], BOUNDS[1:], strict=True):
-        yield gain, np.flatnonzero(known[start:end]) + start
-
-
-def _matrix(vectors: Vectors, scaling: Weights) -> tuple[csr_matrix, Rows]:
-    """The scaled vectors as the solver takes them, and the slot of each column."""
-    # Only the features in use become columns, which keeps the solver in the CPU's cache.
-    used = np.zeros(SIZE, bool)
-    for batch in vectors.batches():
-        used[batch.slots.astype(np.intp)] = True
-    columns = np.flatnonzero(used)
-    numbers = np.zeros(SIZE, np.int32)
-    numbers[columns] = np.arange(len(columns), dtype=np.int32)
-    scales = scaling[columns]
-
-    starts = np.append(0, vectors.sizes().cumsum()).astype(np.int32)
-    values, indices, end = np.empty(starts[-1]), np.empty(starts[-1], np.int32), 0
-    for batch in vectors.batches():
-        span = slice(end, end := end + len(batch.slots))
-        indices[span] = numbers.take(batch.slots)
-        np.multiply(batch.values(), scales.take(indices[span]), out=values[span])
-    return csr_matrix((values, indices, starts), (len(vectors), len(columns))), columns
+    def _matrix(self) -> csr_matrix:
+        # Only the features in use become columns, which keeps the solver in the CPU's cache.
+        # All others go to one more column, with a scale of 0.
+        numbers = np.full(SIZE, len(self.columns), np.int32)
+        numbers[self.columns] = np.arange(len(self.columns), dtype=np.int32)
+        scales = np.append(self.scales, 0)
+        starts = np.append(0, self.vectors.sizes().cumsum()).astype(np.int32)
+        values, indices, end = np.empty(starts[-1]), np.empty(starts[-1], np.int32), 0
+        for batch in self.vectors.batches():
+            span = slice(end, end := end + len(batch.slots))
+            indices[span] = numbers.take(batch.slots)
+            np.multiply(batch.values(), scales.take(indices[span]), out=values[span])
+        matrix = csr_matrix((values, indices, starts), (len(self.vectors), len(scales)))
+        matrix.eliminate_zeros()
+        return matrix

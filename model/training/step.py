@@ -16,7 +16,7 @@ from ...features.signals import SIGNAL_SLOTS
 from .. import points
 from ..lessons import STEP, Layer
 from ..scorer import Floats, Model, feature_values
-from .anchors import read_anchors
+from .shipped import load_examples
 
 _AT_THE_SITE, _ANYWHERE = 150.0, 30.0  # how steeply a feature's part falls as it gets common
 _UNDO = 5.0  # how much rather a rescue takes back what reports gave, than gives anything new
@@ -26,11 +26,11 @@ _FIXED = [SIGNAL_SLOTS[name] for name in points.FIXED_SIGNALS]
 
 @cache
 def _anywhere() -> tuple[Slots, NDArray[np.float32]]:
-    """The features that several anchors of good mail have, and the share that have each."""
-    vectors, spam = read_anchors()
-    good = np.concatenate([vector for vector, bad in zip(vectors, spam, strict=True) if not bad])
-    slots, counts = np.unique(good, return_counts=True)
-    return slots[counts > 2], (counts[counts > 2] / (~spam).sum()).astype(np.float32)
+    """The features that several examples of good mail have, and the share that have each."""
+    examples = load_examples()
+    good = examples.vectors.part(np.flatnonzero(examples.ordinary & ~examples.spam))
+    slots = np.flatnonzero((counts := good.frequencies()) > 2).astype(np.uint32)
+    return slots, (counts[slots] / len(good)).astype(np.float32)
 
 
 def step_for(

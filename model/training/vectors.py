@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...features.groups import Slots
-from .batch import Batch
+from ...features.groups import SIZE, Slots
+from ..scorer import Floats, Weights
+from .batch import Batch, Counts
 from .spool import Spool
 
 Rows = NDArray[np.intp]
@@ -85,6 +86,17 @@ class Vectors:
         """How many features each message has."""
         sizes: NDArray[np.int64] = self._shelf.sizes[self._rows]
         return sizes
+
+    def frequencies(self) -> Counts:
+        """In how many of the messages each feature stands."""
+        counts: Counts = np.zeros(SIZE, np.int32)
+        for batch in self.batches():
+            batch.count_into(counts)
+        return counts
+
+    def products(self, weights: Weights) -> Floats:
+        """The product of these weights with each message's vector, as the scorer takes it."""
+        return np.concatenate([np.zeros(0), *(each.products(weights) for each in self.batches())])
 
     def batches(self) -> Iterator[Batch]:
         firsts = np.flatnonzero(np.diff(self.sizes().cumsum() // BATCH_FEATURES, prepend=-1))

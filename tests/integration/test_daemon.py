@@ -7,6 +7,7 @@ import socket
 import time
 
 from mailsift.mail.printable import printable
+from mailsift.model.file import dump_model, parse_model
 from mailsift.service.watch import POLL, SETTLE
 from tests.support.cli import mailsift, model_bytes, refusal
 from tests.support.dns import unbound
@@ -191,9 +192,10 @@ def test_dns_evidence_and_a_new_rule_reach_the_headers(site):
 
 
 def test_the_starter_serves_while_the_model_is_of_older_features(site, monkeypatch):
+    model = parse_model(model_bytes())
     with monkeypatch.context() as patch:
         patch.setattr("mailsift.model.file.FEATURE_VERSION", 0)
-        stale = model_bytes.__wrapped__()
+        stale = dump_model(model)
     (site.folder / "state").mkdir()
     (site.folder / "state/model.safetensors").write_bytes(stale)
     site.start()

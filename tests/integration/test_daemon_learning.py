@@ -55,6 +55,17 @@ def rows(site, query):
         return store.rows(query)
 
 
+def test_the_model_is_fitted_again_soon_after_a_lesson(site):
+    learning = f'[learning]\nsocket = "learn"\nsocket_group = "{GROUP}"\nrefit_minutes = 0.01\n'
+    site.config.write_text(site.settings(5) + learning)
+    (state := site.folder / "state").joinpath("model.safetensors").unlink(missing_ok=True)
+    site.start()
+    eventually(lambda: ask_status(state).model.starter)
+    assert learn(site, "--spam").returncode == 0
+    eventually(lambda: not ask_status(state).model.starter)
+    site.logged("refit after new lessons: Retrained on 0 samples and 1 lessons")
+
+
 def stop(site):
     site.process.terminate()
     assert site.process.wait(30) == 0

@@ -8,17 +8,21 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from mailsift.admin import checkup
 from mailsift.config.file import load_config
 from mailsift.errors import MailsiftError
 from mailsift.learning import fingerprints
+from mailsift.learning.gate import try_out
+from mailsift.learning.material import read_mail, short_keys
 from mailsift.learning.model_versions import changing_model
 from mailsift.learning.publishing import put_in_force, train_for_site
 from mailsift.learning.retrain import refit, retrain, roll_back
 from mailsift.learning.sampler import key_of_example, packed
 from mailsift.model.file import dump_model, parse_model
+from mailsift.model.scorer import Seen
 from mailsift.pipeline import open_model
 from mailsift.service.live import Live
 from mailsift.sources.labelled import Listing
@@ -188,3 +192,28 @@ def test_spam_that_hides_among_the_ham_does_not_refuse_a_better_model(settings):
     decision = put_in_force(trained, config, dry=True)
     assert decision.trial.after.caught > decision.trial.before.caught
     assert decision.objection == ""
+
+
+@pytest.mark.parametrize(("newly_tagged", "refused"), [(1, False), (4, False), (5, True)])
+def test_only_a_model_that_is_clearly_worse_is_refused(settings, newly_tagged, refused):
+    config, current = load_config(settings), parse_model(model_bytes())
+    mail = read_mail(examples(200), config)
+    keys, first = np.unique(short_keys(mail.keys), return_index=True)
+
+    def having_tagged(count):
+        scores = np.where(mail.corpus.spam, 20.0, -20.0)
+        scores[: 2 * count : 2] = 20
+        return dataclasses.replace(current, seen=Seen(keys, scores[first]))
+
+    trial = try_out(having_tagged(newly_tagged), having_tagged(0), [mail], config)
+    assert (trial.after.tagged, bool(trial.objection)) == (newly_tagged, refused)
+
+
+def test_a_huge_file_in_a_maildir_is_named_and_skipped(tmp_path, settings):
+    (inbox := tmp_path / "mail/cur").mkdir(parents=True)
+    for number, each in enumerate(examples(6)):
+        (inbox / f"{number}:2,S").write_bytes(each.raw)
+    os.truncate(inbox / "0:2,S", 3 << 30)
+    done = mailsift("train", "--config", settings, "--ham", tmp_path / "mail")
+    assert done.returncode == 0
+    assert b"0:2,S: larger than any mail" in done.stdout + done.stderr

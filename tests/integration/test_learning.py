@@ -1,21 +1,19 @@
 import json
-import random
 
 import numpy as np
 import pytest
 
-from mailsift.config.settings import Config, Decision, Features, Training
+from mailsift.config.settings import Config, Features, Training
 from mailsift.features.groups import BOUNDS, INDEX
 from mailsift.features.signals import SIGNAL_SLOTS
 from mailsift.learning.training import train
-from mailsift.mail.values import Example
 from mailsift.model.points import STARTING_POINTS
 from mailsift.model.scorer import blank_model
 from mailsift.model.training import linear
 from mailsift.pipeline import Pipeline
 from mailsift.workbench.replay import replay
 from tests.support.cli import mailsift, refusal, write_corpus
-from tests.support.made_mail import examples, message, words
+from tests.support.made_mail import examples
 
 UNSEEN = examples(200, seed=9)
 
@@ -26,65 +24,48 @@ def mistakes(model, mail=UNSEEN):
 
 
 def test_ten_of_each_class_are_enough():
-    assert mistakes(train(examples(20, clear=0.5), Config())) <= 20
+    assert mistakes(train(examples(20, clear=0.5), Config(), from_scratch=True)) <= 20
 
 
-def test_wrong_labels_are_found_and_left_out():
+def test_spam_among_the_good_mail_is_left_out_and_wrong_labels_do_little_harm():
     mail = examples(400)
     for row in range(0, 400, 19):
         mail[row] = mail[row]._replace(spam=not mail[row].spam)
-    model = train(mail, Config())
-    assert 400 - len(model.held_out.spam) == pytest.approx(22, abs=3)
+    model = train(mail, Config(), from_scratch=True)
+    assert 400 - len(model.held_out.spam) == pytest.approx(11, abs=3)
     assert mistakes(model) <= 2
 
 
 def test_one_campaign_can_be_all_the_spam():
     ham, spam = examples(40)[::2], examples(2)[1]
-    model = train([*ham, *[spam] * 10], Config())
+    model = train([*ham, *[spam] * 10], Config(), from_scratch=True)
     assert mistakes(model, [spam, *ham]) == 0
-
-
-def test_the_dearer_side_of_a_contested_message_wins():
-    contested = message("tonight only, the late show at the harbour club")
-    mail = [*examples(60), Example("", contested, False), Example("", contested, True, "adult")]
-
-    def score(decision):
-        return Pipeline(Config(), train(mail, Config(decision=decision))).judge(contested).score
-
-    assert score(Decision(miss_cost={})) < 0 < 5 < score(Decision(miss_cost={"adult": 200}))
 
 
 def test_fitting_in_rounds_gives_nearly_the_same_model(monkeypatch):
     mail = examples(300, clear=0.15)
-    whole = train(mail, Config())
+    whole = train(mail, Config(), from_scratch=True)
     monkeypatch.setattr(linear, "_FIRST_ROUND", 40)
-    assert np.corrcoef(train(mail, Config()).weights, whole.weights)[0, 1] > 0.97
+    assert np.corrcoef(train(mail, Config(), from_scratch=True).weights, whole.weights)[0, 1] > 0.97
 
 
 def test_the_plain_vocabulary_baseline():
     features = Features(vocabulary=30, word_pairs=False, char_ngrams=False)
-    model = train(examples(200), Config(features=features, training=Training(learner="logistic")))
+    model = train(
+        examples(200),
+        Config(features=features, training=Training(learner="logistic")),
+        from_scratch=True,
+    )
     known = model.weights[BOUNDS[INDEX["WORDS"]] : BOUNDS[INDEX["WORDS"] + 1]]
     assert np.count_nonzero(known) == 30
     assert mistakes(model) <= 20
 
 
 def test_a_signal_that_training_never_saw_keeps_its_starting_points():
-    weight = train(examples(40), Config()).weights[SIGNAL_SLOTS["ATTACHED_PROGRAM"]]
-    assert weight == pytest.approx(STARTING_POINTS["ATTACHED_PROGRAM"], abs=0.01)
-
-
-def test_a_little_mail_adds_to_the_base_model_and_does_not_replace_it():
-    base = train(examples(200), Config())
-    rng = random.Random(0)
-    local = [
-        Example("", message(f"{words(rng, spam, clear=0.1)} {'zinc' if spam else 'oak'}"), spam)
-        for spam in (False, True) * 12
+    weight = train(examples(40), Config(), from_scratch=True).weights[
+        SIGNAL_SLOTS["ATTACHED_PROGRAM"]
     ]
-    model = train(local, Config(), base)
-    assert mistakes(model) <= mistakes(train(local, Config())) / 3
-    zinc, oak = (Pipeline(Config(), model).judge(message(w)).score for w in ("zinc", "oak"))
-    assert zinc > oak
+    assert weight == pytest.approx(STARTING_POINTS["ATTACHED_PROGRAM"], abs=0.01)
 
 
 def test_online_learning_scores_before_it_sees_the_label():

@@ -17,7 +17,7 @@ from mailsift.pipeline import Pipeline
 from mailsift.store import lessons as stored
 from tests.support.made_mail import examples, message, words
 
-MODEL = train(examples(80), Config())
+MODEL = train(examples(80), Config(), from_scratch=True)
 SAM = "sam@example.test"
 PITCH = (
     "Thanks for the meeting notes. After review of the draft report, our orchard has room for "
@@ -56,7 +56,7 @@ class Site:
 
     def labels(self):
         lessons = stored.stored_lessons(self.store, stored.revision(self.store)[1])
-        return [(user, example.spam) for (_, user, *_), example in lessons]
+        return [(user, example.spam) for user, _, example in lessons]
 
 
 @pytest.fixture
@@ -207,7 +207,10 @@ def test_the_test_string_is_never_learned(ours):
 
 def test_a_lesson_holds_under_a_model_of_other_features(ours):
     ours.teach(FIRST, True)
-    other = Site(ours.store, train(examples(80), Config(features=replace(Features(), case=True))))
+    other = Site(
+        ours.store,
+        train(examples(80), Config(features=replace(Features(), case=True)), from_scratch=True),
+    )
     assert other.judge(NEXT).spam and not other.judge(NEXT, "kim").spam
 
 

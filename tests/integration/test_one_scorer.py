@@ -67,7 +67,7 @@ class Site:
         return "--index", self.folder / "index"
 
     def model_of(self, rows):
-        return self.saved(fit_model(self.corpus.part(rows), self.config))
+        return self.saved(fit_model(self.corpus.part(rows), self.config, from_scratch=True).model)
 
     def saved(self, model):
         (self.folder / "model").write_bytes(dump_model(model))
@@ -139,11 +139,11 @@ def test_compare(site):
 
 def test_the_held_out_scores_of_train(site):
     site.run("train", "--from-scratch", *site.index())
-    fitted, scores = fit_corpus(site.corpus, site.config), {}
+    fitted, scores = fit_corpus(site.corpus, site.config, from_scratch=True), {}
     for fold in set(fitted.folds.tolist()):
         rows = np.flatnonzero(fitted.folds == fold)
         scores |= site.evaluate(rows, *site.saved(fitted.without(fold)))[1]
-    expected = [scores[MAIL[row].name] for row in np.flatnonzero(fitted.believed)]
+    expected = [scores[MAIL[row].name] for row in np.flatnonzero(fitted.ordinary)]
     assert load_model(site.config.model_path).held_out.scores.tolist() == expected
 
 

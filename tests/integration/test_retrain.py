@@ -8,26 +8,26 @@ import subprocess
 
 import pytest
 
-from mailsift.config.settings import Config, Features
-from mailsift.learning import retrain_mail
+from mailsift.config.settings import Config, Features, Training
 from mailsift.learning.model_versions import changing_model
 from mailsift.learning.publishing import put_in_force, train_for_site
-from mailsift.learning.retrain import retrain
+from mailsift.learning.retrain import refit, retrain
 from mailsift.learning.sampler import Sampler
 from mailsift.learning.teacher import Teacher
+from mailsift.mail.values import Example
 from mailsift.model import file
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.store.database import Store
 from mailsift.store.history import entries
 from mailsift.store.samples import replace_samples, stored_samples
 from tests.support import needs
-from tests.support.cli import MAILSIFT, mailsift, refusal, write_corpus
-from tests.support.made_mail import examples, message, words
+from tests.support.cli import MAILSIFT, mailsift, model_bytes, refusal, write_corpus
+from tests.support.made_mail import examples, message, pitch, signing_up, words
 
 
-def site(folder, mail=None, most=2500):
+def site(folder, mail=None, most=2500, from_scratch=True):
     config, sampler = Config(state_dir=str(folder / "state")), Sampler(most)
-    trained = train_for_site(mail or examples(200), config, from_scratch=True, sampler=sampler)
+    trained = train_for_site(mail or examples(200), config, from_scratch, sampler=sampler)
     assert not put_in_force(trained, config).objection
     (folder / "c.toml").write_text(f'state_dir = "{config.state_dir}"\ndns.enabled = false\n')
     return config
@@ -100,15 +100,53 @@ def test_a_hostile_user_junks_nobody_elses_mail(tmp_path):
     assert tagged(config, others) <= before
 
 
-def test_a_users_weight_is_capped_and_a_lesson_overrules_a_sample(tmp_path):
+def test_a_lesson_overrules_a_sample(tmp_path):
     config = site(tmp_path)
     teach(config, [examples(1)[0].raw], True)
-    teach(config, campaign(30, 1), True, "ann")
+    outcome = retrain(config)
+    assert (outcome.ham, outcome.spam) == (99, 101)
+
+
+def test_an_unrelated_lesson_does_not_end_the_protection_of_a_regular_sender(tmp_path):
+    def letter(number):
+        return pitch(number).raw.replace(b"a%d@gmail.com" % number, b"stories@quorvale.com")
+
+    mail = [*examples(120), *(Example("", letter(number), False) for number in range(4))]
+    config = site(tmp_path, mail, from_scratch=False)
+    teach(config, campaign(1, 1), True, "ann")
+    outcome = retrain(config)
+    assert (outcome.event, outcome.left_out) == ("retrained", 0)
+    assert not tagged(config, [letter(99)])
+
+
+def test_whoever_junks_good_mail_in_a_followed_folder_is_named_and_holds_nobody_up(tmp_path):
+    filed = [("ann", each.spam, each.raw) for each in examples(60)]
+    filed += [("bob", True, signing_up(number)) for number in range(100)]
+    for number, (user, spam, raw) in enumerate(filed):
+        home = tmp_path / "mail/example.test" / user / "Maildir"
+        for folder in ("cur", ".Junk/cur"):
+            (home / folder).mkdir(parents=True, exist_ok=True)
+        (home / (".Junk/cur" if spam else "cur") / f"{number}:2,S").write_bytes(raw)
+    training = Training(mailboxes=(str(tmp_path / "mail"),))
+    outcome = retrain(config := Config(state_dir=str(tmp_path / "state"), training=training))
+    assert outcome.event == "retrained"
+    assert "what bob filed" in outcome.message
+    assert not tagged(config, [signing_up(100)])
+
+
+def test_everyones_copy_of_one_message_has_a_vote(tmp_path):
+    (raw,), config = campaign(1, 1), Config(state_dir=str(tmp_path))
+    copies = [Example("", raw, number < 4, owner=f"user{number}") for number in range(5)]
     with Store(config.state_dir) as store:
-        reports = retrain_mail.read_reports(store, config, 99)
-        material = retrain_mail.combine(retrain_mail.read_samples(store, config), reports)
-    assert material.samples == 199
-    assert material.corpus.importance[200:].sum() == pytest.approx(10)
+        assert refit(store, config, examples(60) + copies).left_out == 1
+    assert tagged(config, [raw])
+
+
+def test_lessons_alone_do_not_replace_a_model_whose_mail_was_not_kept(tmp_path):
+    config = Config(state_dir=str(tmp_path))
+    config.model_path.write_bytes(model_bytes())
+    teach(config, campaign(5, 1), True)
+    assert retrain(config).event == "skipped"
 
 
 def test_a_model_of_far_more_mail_is_not_replaced_by_a_worse_one(tmp_path):

@@ -56,4 +56,4 @@ def model_bytes(each=20):
     from mailsift.model.file import dump_model
 
     examples = (Example("", letter(s, n), s) for n in range(each) for s in (False, True))
-    return dump_model(train(examples, Config()))
+    return dump_model(train(examples, Config(), from_scratch=True))

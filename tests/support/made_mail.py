@@ -3,7 +3,9 @@
 import random
 
 from mailsift.mail.values import Example
+from tests.support.needs import ROOT
 
+PITCH = (ROOT / "cli/samples/4-inheritance.eml").read_text().partition("\n\n")[2]
 COMMON = "the a we you it is for on with this that and to of in our today please here now".split()  # noqa: SIM905
 HAM = "meeting agenda patch review minutes lunch draft report schedule build notes thanks".split()  # noqa: SIM905
 SPAM = "winner prize casino pills cheap offer loan bonus lottery discount mortgage claim".split()  # noqa: SIM905
@@ -30,3 +32,23 @@ def examples(count, seed=0, clear=0.3):
         raw = message(words(rng, spam, clear=clear), words(rng, spam, 4, clear))
         found.append(Example(f"made/{number}", raw, spam))
     return found
+
+
+def pitch(number, spam=True):
+    """Spam that the starter knows, each from another sender."""
+    text = " ".join(random.Random(number).sample(PITCH.split(), 60))
+    return Example(f"pitch {number}", message(text, "Urgent", sender=f"a{number}@gmail.com"), spam)
+
+
+def signing_up(number):
+    rng = random.Random(number)
+    shop = "".join(rng.choices("aeioulmnrst", k=7)).title()
+    lines = [
+        f"Welcome to {shop}! Please confirm your email address to finish setting up your account.",
+        f"Your verification code is {rng.randrange(10**6)}. It expires in {number} minutes.",
+        "If you did not request this, you can safely ignore this email.",
+        f"You can change your password at any time in your {shop} account settings.",
+        f"Thanks for signing up. Questions? Visit the {shop} help center.",
+    ]
+    text = " ".join(rng.sample(lines, 4))
+    return message(text, f"Confirm your {shop} account", sender=f"{shop} <hi@{shop.lower()}.com>")

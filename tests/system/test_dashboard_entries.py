@@ -17,8 +17,8 @@ from mailsift.config.settings import Recipient
 from mailsift.dashboard.check import check
 from mailsift.features.groups import SIZE
 from mailsift.learning.effects import fit_lacking, refit_layers
+from mailsift.learning.material import read_lessons
 from mailsift.learning.retrain import record_rollback
-from mailsift.learning.retrain_mail import read_reports
 from mailsift.learning.teacher import Teacher
 from mailsift.mail.addresses import Person
 from mailsift.model.packing import packed, unpacked
@@ -243,7 +243,7 @@ def test_a_lesson_without_a_body_equals_one_with_and_outlives_its_entry(quiet, p
         for refit in (fit_lacking, refit_layers):
             refit(store, pipeline.model, pipeline.config)
             assert store.rows("SELECT effect FROM effects")[0][0] == effect
-        assert read_reports(store, pipeline.config, 99) == []
+        assert read_lessons(store, pipeline.config, 99).corpus.spam.tolist() == [True]
 
 
 def test_an_entry_names_words_and_hosts_and_mail_stays_text(quiet, tmp_path):

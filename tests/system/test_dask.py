@@ -136,7 +136,7 @@ def test_lost_workers_cost_only_time(tmp_path, monkeypatch):
             dask.workers[1].kill()
 
     with Dask(tmp_path) as dask, dask_executor.dask_executor(dask.address, warn) as cluster:
-        model = train(mail(), Config(), None, progress, cluster)
+        model = train(mail(), Config(), False, progress, cluster)
         eventually(lambda: [each.poll() for each in dask.workers[:2]] == [-9, -9])
     assert "no worker; waiting" in warnings[0]
     assert_same(model, train(MAIL, Config()))

@@ -100,7 +100,7 @@ def on_disk(dovecot, user):
 def verdicts(mail):
     examples = list(mail.examples())
     assert [example.spam for example in examples] == [False, True] * 20
-    pipeline = Pipeline(Config(), train(examples, Config()))
+    pipeline = Pipeline(Config(), train(examples, Config(), from_scratch=True))
     unseen = [letter(spam, number) for number in range(60, 70) for spam in (False, True)]
     return [pipeline.judge(raw)[:2] for raw in (*unseen, *(each.raw for each in examples))]
 

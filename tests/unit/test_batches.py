@@ -47,9 +47,9 @@ def spilling(monkeypatch, tmp_path):
 
 def test_spilling_and_the_size_of_batches_change_nothing(request):
     mail = examples(120, clear=0.15)
-    held = train(mail, Config())
+    held = train(mail, Config(), from_scratch=True)
     request.getfixturevalue("spilling")
-    spilled = train(mail, Config())
+    spilled = train(mail, Config(), from_scratch=True)
     assert np.array_equal(spilled.weights, held.weights)
     assert np.array_equal(spilled.held_out.scores, held.held_out.scores)
     assert spilled.bias == held.bias
@@ -76,12 +76,12 @@ def test_each_pass_agrees_with_one_message_at_a_time(spilling):
     corpus = Corpus(made, rows % 2 == 0, [""] * 60)
     weights = np.random.default_rng(0).standard_normal(SIZE, np.float32)
     scores = [group_sums(weights, vector).sum() + 2 for vector in made]
-    assert Line(weights, 2.0).margins(corpus, rows) == pytest.approx(scores)
-    assert np.array_equal(corpus.frequencies(rows), np.bincount(np.concatenate(made), None, SIZE))
+    assert Line(weights, 2.0).scores(corpus.vectors) == pytest.approx(scores)
+    assert np.array_equal(
+        corpus.vectors.frequencies(), np.bincount(np.concatenate(made), None, SIZE)
+    )
     signals = list(SIGNAL_SLOTS.values())
     assert np.array_equal(corpus.holding(signals), [np.isin(signals, vector) for vector in made])
-    fewer = Frequencies.of(corpus, rows).without(corpus, rows[:25])
-    assert all(map(np.array_equal, fewer, Frequencies.of(corpus, rows[25:])))
 
 
 def test_vectors_past_the_budget_leave_memory(spilling):
@@ -121,7 +121,9 @@ def test_the_solver_gets_no_more_than_its_budget(monkeypatch):
     sizes = corpus.vectors.sizes()
     monkeypatch.setattr(linear, "_FIRST_ROUND", 100)
     monkeypatch.setattr(linear, "_MOST_KEPT", budget := sizes.sum() // 7)
-    kept = Learner(corpus, np.ones(400), Config()).fit(np.arange(400)).mattered
+    mail, rows = (corpus.vectors, corpus.spam), np.arange(400)
+    learner = Learner(*mail, np.ones(400), np.ones(SIZE, np.float32), Config(), always=0)
+    kept = learner.fit(rows, Frequencies.of(*mail, rows)).mattered
     for members in (kept[corpus.spam[kept]], kept[~corpus.spam[kept]]):
         assert budget - sizes.max() < sizes[members].sum() <= budget
 

@@ -22,7 +22,7 @@ from tests.support.made_mail import examples, message
 OWN = "Received: from out.example.org (out.example.org [192.0.2.1]) by mx.test with ESMTP\n"
 HAM, SPAM = (OWN.encode() + example.raw for example in examples(2, seed=5, clear=0.6))
 ID = 'authentication.id = "filter.test"\n'
-MODEL = train(examples(60), Config())
+MODEL = train(examples(60), Config(), from_scratch=True)
 
 
 def settings(text):
@@ -65,7 +65,7 @@ async def test_local_mail_moves_a_weight_and_gives_a_vouching_domain_a_record():
         raw = OWN.encode() + example.raw
         evidence = Evidence() if example.spam else replace(SIGNED, helo=False)
         mail.append(example._replace(raw=tag(raw, await scan(raw, evidence))))
-    model = train(mail, settings(""))
+    model = train(mail, settings(""), from_scratch=True)
     assert model.weights[SIGNAL_SLOTS["HELO_UNKNOWN"]] < STARTING_POINTS["HELO_UNKNOWN"] - 0.1
     verdict = await scan(HAM, SIGNED, model=model)
     assert next(reason.points for reason in verdict.reasons if reason.name == "VOUCHED") < -0.5

@@ -25,7 +25,7 @@ BAN = Rule("programs", r"(?i)\.exe$", where="attachment", action="reject")
 
 @pytest.fixture(scope="module")
 def model():
-    return train(examples(200), Config())
+    return train(examples(200), Config(), from_scratch=True)
 
 
 def judge(model, raw, *rules, client="203.0.113.9"):

@@ -19,7 +19,7 @@ def fail(*_):
 
 @pytest.fixture(scope="module")
 def pipeline():
-    return Pipeline(Config(), train(examples(60), Config()))
+    return Pipeline(Config(), train(examples(60), Config(), from_scratch=True))
 
 
 @pytest.mark.parametrize("host", ["xn--é.com", "xn--.com", "xn--99999999999a.com", "www.xn--ß-.de"])
@@ -48,6 +48,6 @@ def test_training_skips_and_names_a_message_that_it_cannot_read(monkeypatch, cap
     monkeypatch.setattr(
         corpus, "read", lambda raw, *rest: (fail if raw == b"?" else read)(raw, *rest)
     )
-    model = train([Example("inbox/7.eml", b"?", False), *examples(40)], Config())
+    model = train([Example("inbox/7.eml", b"?", False), *examples(40)], Config(), from_scratch=True)
     assert (model.ham, model.spam) == (20, 20)
     assert "inbox/7.eml is skipped" in caplog.text

@@ -18,7 +18,7 @@ from tests.support.made_mail import examples
 
 @pytest.fixture(scope="module")
 def model():
-    return train(examples(80), Config())
+    return train(examples(80), Config(), from_scratch=True)
 
 
 def mistakes(model, mail):
@@ -35,7 +35,7 @@ def test_too_little_of_a_class_is_refused(mail):
     with pytest.raises(
         MailsiftError, match="at least 10 messages of each class" if mail else "no mail"
     ):
-        train(mail, Config())
+        train(mail, Config(), from_scratch=True)
 
 
 def test_a_saved_model_is_the_same_model(model):

@@ -200,7 +200,9 @@ def test_a_list_file_is_read_as_people_save_it_and_followed(tmp_path):
 
 def test_a_worker_has_the_same_policy_as_check():
     text = "recipients.'x.test'.false_positive_cost = 30\n" + rule("when.client = '203.0.113.9'")
-    pipeline = Pipeline(settings(text), train(examples(200, clear=0.05), Config()))
+    pipeline = Pipeline(
+        settings(text), train(examples(200, clear=0.05), Config(), from_scratch=True)
+    )
     with write_snapshot(pipeline) as file:
         config, model, threshold = read_snapshot(os.dup(file.fileno()))
     worker = Pipeline(config, model, threshold=threshold)

@@ -30,7 +30,7 @@ PADDED = {
 
 def trained(**features):
     config = Config(features=Features(**features))
-    return Pipeline(config, train(examples(200), config))
+    return Pipeline(config, train(examples(200), config, from_scratch=True))
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ HAM = Mail.of(message(GOOD))
 
 @pytest.fixture(scope="module")
 def pipeline():
-    return Pipeline(Config(), train(examples(200), Config()))
+    return Pipeline(Config(), train(examples(200), Config(), from_scratch=True))
 
 
 def with_files(*files):

@@ -1,57 +1,43 @@
-"""From the masked public mail and the synthetic mail to a small, cautious model.
+"""From the public and the synthetic mail to the examples that ship, and the starter model.
 
-A support vector machine reads the text, markup and links. The signs of a sender's reputation get
-their points afterwards, beside margins from fits that had not seen the message's source.
+All of the mail is fitted once, to find the messages that matter. The signs of a sender's
+reputation get their points beside scores from fits that had not seen the message's source.
 """
 
 import random
-from datetime import UTC, datetime
-from itertools import zip_longest
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mailsift.config.settings import Config
-from mailsift.features.extract import sample_of
-from mailsift.features.groups import BOUNDS, GROUP_GAINS, GROUPS, Slots, group_of, vectorise
-from mailsift.features.signals import SIGNAL_SLOTS
-from mailsift.mail.values import Envelope
-from mailsift.model.file import stored
-from mailsift.model.points import STARTING_POINTS
-from mailsift.model.scorer import NO_HELD_OUT, Floats, Model
-from mailsift.model.training.corpus import Corpus, Rows
-from mailsift.model.training.linear import Frequencies, Learner, Line
+from mailsift.features.groups import SIZE, Sample, Slots, group_of, vectorise
+from mailsift.model.scorer import Floats, Model
+from mailsift.model.training.batch import Bools
+from mailsift.model.training.corpus import Corpus
+from mailsift.model.training.fit import cross_fit, fit_together, held_out
+from mailsift.model.training.gains import EXAMPLE_GAINS, gains_for
+from mailsift.model.training.labels import weigh_labels
+from mailsift.model.training.linear import POINTS, Frequencies, Learner
+from mailsift.model.training.shipped import Shipped, blanked, no_examples
 from tools.starter import reputation
-from tools.starter.sources import SOURCES, choose, masked_sample, without_placeholders
+from tools.starter.as_sent import as_sent
+from tools.starter.sources import SOURCES, choose, example_sample
 from tools.starter.synthetic import generate
-from tools.starter.unfamiliar import closing_sample, unfamiliar_samples
+from tools.starter.unfamiliar import closing_sample, everyday_sample, unfamiliar_samples
 
 SYNTHETIC = "synthetic"
-SYNTHETIC_MESSAGES = 1500
+SYNTHETIC_MESSAGES = 2000
 SYNTHETIC_WEIGHT = 0.5
-# A curve fitted across sources changes with every source that is added, so the scale is fixed.
-SLOPE = 11.0  # points to a unit of margin
-LIFT = 0.3  # points, which put the default threshold above 99.5% of the left-out commercial ham
-SOFTNESS = 0.2  # scikit-learn's C; a tenth of the usual, as the mail to come is from elsewhere
-# The groups that are read, and their gains. The others mostly tell who collected a message.
-GAINS = {
-    "SUBJECT": 0.6,
-    "TEXT": 0.6,
-    "WORDS": 1.2,
-    "PHRASES": 1.2,
-    "PUNCTUATION": 0.5,
-    "HTML": 0.9,
-    "LINKS": 1.0,
-    "STRUCTURE": 0.3,
-    "HEADERS": 0.25,
-    "SENDER": 0.2,
-    "IDENTITY": 0.4,
-}
 LEAST_MESSAGES = 3  # a feature of fewer messages is dropped: it could point to one of them
-_ANCHORS = {False: 700, True: 300}  # messages, by class
-_EXCERPTED, _EXCERPT_WEIGHT = 300, 0.3  # hams of a source; what a piece of one counts as
+_ORDINARY = 700  # messages of each class
+_OUTDATED = "classic-train"  # it is no picture of today's mail
+_EXCERPTED, _EXCERPT_WEIGHT = (
+    300,
+    0.3,
+)  # messages of a source; what a piece of one counts as
 
 
 class Row(NamedTuple):
@@ -62,88 +48,100 @@ class Row(NamedTuple):
     excerpt: bool = False
 
 
+def _with_header(sample: Sample, donor: Sample) -> Sample:
+    """Only good mail comes without a header, and having one must not become a sign of spam."""
+    if "HEADERS" not in sample.texts:
+        sample.texts |= {name: donor.texts[name] for name in ("SENDER", "HEADERS")}
+        names = [token for token in donor.tokens["IDENTITY"] if not token.startswith(b"link:")]
+        sample.tokens["IDENTITY"] = sample.tokens.get("IDENTITY", []) + names
+        sample.tokens["STRUCTURE"] = donor.tokens["STRUCTURE"]
+    return sample
+
+
 def training_rows(folder: Path, config: Config, synthetic: int = SYNTHETIC_MESSAGES) -> list[Row]:
-    rows = []
-    for name, source in SOURCES.items():
-        rng, mail = random.Random(name), choose(folder, name)
-        for raw, spam in mail:
-            weight = source.spam_weight if spam else source.ham_weight
-            rows.append(
-                Row(name, vectorise(masked_sample(raw, spam, name, rng, config)), spam, weight)
-            )
-        ham = [without_placeholders(raw, rng) for raw, spam in mail if not spam][:_EXCERPTED]
-        excerpts = [sample for raw in ham for sample in closing_sample(raw, rng, config)]
-        excerpts += unfamiliar_samples(ham[: source.notes], rng, config)
-        rows += (Row(name, vectorise(sample), False, _EXCERPT_WEIGHT, True) for sample in excerpts)
     rng = random.Random(0)
-    for raw, spam in generate(synthetic):
-        sample = sample_of(without_placeholders(raw, rng), Envelope(), config.features, config)
-        rows.append(Row(SYNTHETIC, vectorise(sample), spam, SYNTHETIC_WEIGHT))
+    written = [
+        (example_sample(raw.replace(b"\r\n", b"\n"), SYNTHETIC, rng, config), spam)
+        for raw, spam in generate(synthetic)
+    ]
+    rows = [Row(SYNTHETIC, vectorise(sample), spam, SYNTHETIC_WEIGHT) for sample, spam in written]
+    donors = [sample for sample, spam in written if not spam]
+    for name in SOURCES:
+        for sample, *about in _samples(folder, name, config):
+            rows.append(Row(name, vectorise(_with_header(sample, rng.choice(donors))), *about))
     return rows
 
 
-class Recipe:
-    def __init__(self, rows: list[Row], config: Config) -> None:
-        self._features = config.features
-        self._sources = np.array([row.source for row in rows])
-        spam = np.array([row.spam for row in rows])
-        self._corpus = corpus = Corpus([row.vector for row in rows], spam, [""] * len(rows))
-        self._whole = np.array([len(group_of(row.vector, "HEADERS")) > 0 for row in rows])
-        self._excerpts = np.array([row.excerpt for row in rows])
-        originals = corpus.originals()
-        # A campaign of a hundred copies counts as ten messages.
-        self._shares = 1 / np.sqrt(np.bincount(originals)[originals])
-        self._learner = Learner(corpus, self._shares * [row.weight for row in rows], config)
-        self._learner.softness = SOFTNESS
+def _samples(folder: Path, name: str, config: Config) -> Iterator[tuple[Sample, bool, float, bool]]:
+    rng, source, mail = random.Random(name), SOURCES[name], choose(folder, name)
+    for raw, spam in mail:
+        weight = source.spam_weight if spam else source.ham_weight
+        yield example_sample(raw, name, rng, config), spam, weight, False
+    ham = [as_sent(raw, rng) for raw, spam in mail if not spam][:_EXCERPTED]
+    excerpts = [sample for raw in ham for sample in closing_sample(raw, rng, config)]
+    junk = [as_sent(raw, rng) for raw, spam in mail if spam][:_EXCERPTED]
+    excerpts += (sample for raw in junk for sample in everyday_sample(raw, config))
+    for sample in (*excerpts, *unfamiliar_samples(ham[: source.notes], rng, config)):
+        yield sample, False, _EXCERPT_WEIGHT, True
 
-    def model(self, *left_out: str) -> Model:
-        """The starter, as it would be without some sources."""
-        rows = np.flatnonzero(~np.isin(self._sources, left_out))
-        weights, bias = self._line(rows)
-        for name, start in STARTING_POINTS.items():
-            weights[SIGNAL_SLOTS[name]] = start
-        heard = rows[np.isin(self._sources[rows], reputation.SOURCES) & self._whole[rows]]
-        mail, slots = self._corpus.part(heard), [SIGNAL_SLOTS[name] for name in STARTING_POINTS]
-        started = mail.holding(slots) @ weights[slots]
-        scores = self._unseen_scores(rows, heard) + started
-        for slot, points in reputation.fit(mail, scores, self._shares[heard], self._sources[heard]):
-            weights[slot] += points
-        spam, now = int(self._corpus.spam[rows].sum()), datetime.now(UTC)
-        about = len(rows) - spam, spam, now.isoformat(timespec="seconds")
-        return Model(stored(weights), bias + LIFT, self._features, NO_HELD_OUT, *about, True)
 
-    def anchors(self, *left_out: str) -> tuple[list[Slots], NDArray[np.bool_]]:
-        """Messages of each source in turn, no two of them alike, and their classes."""
-        corpus, rng = self._corpus, np.random.default_rng(0)
-        usable = ~np.isin(self._sources, left_out)
-        common = corpus.frequencies(np.flatnonzero(usable)) >= LEAST_MESSAGES
-        usable &= (corpus.originals() == np.arange(len(corpus))) & ~self._excerpts
-        chosen = []
-        for spam, count in _ANCHORS.items():
-            own = usable & (corpus.spam == spam)
-            queues = (
-                rng.permutation(np.flatnonzero(own & (self._sources == name)))
-                for name in np.unique(self._sources)
-            )
-            chosen += [row for turn in zip_longest(*queues) for row in turn if row is not None][
-                :count
-            ]
-        rows = np.sort(chosen)
-        return [vector[common[vector]] for vector in corpus.vectors.part(rows)], corpus.spam[rows]
+def examples_from(rows: list[Row], config: Config) -> Shipped:
+    sources, spam = np.array([row.source for row in rows]), np.array([row.spam for row in rows])
+    corpus = Corpus([row.vector for row in rows], spam, [""] * len(rows))
+    # A campaign of a hundred copies counts as ten messages.
+    shares = 1 / np.sqrt(np.bincount(corpus.originals())[corpus.originals()])
+    weights = shares * [row.weight for row in rows]
+    folds = np.array([SOURCES[name].fold if name in SOURCES else -1 for name in sources])
+    real = (folds >= 0) & ~np.array([row.excerpt for row in rows])
 
-    def _line(self, rows: Rows) -> Line:
-        """A line for these messages whose margins are points."""
-        factors = np.array([GAINS.get(group.name, 0) for group in GROUPS]) / GROUP_GAINS
-        seen = Frequencies.of(self._corpus, rows)
-        scaling = self._learner.scaling(seen) * factors.astype(np.float32).repeat(np.diff(BOUNDS))
-        weights, bias = self._learner.solve(rows, scaling)
-        weights[seen.in_ham + seen.in_spam < LEAST_MESSAGES] = 0
-        return Line(SLOPE * weights, SLOPE * bias)
+    everything = np.arange(len(rows))
+    seen = Frequencies.of(corpus.vectors, spam, everything)
+    common = seen.in_all()[0] >= LEAST_MESSAGES
+    gains = gains_for(0, config.features) * common
+    learner = Learner(corpus.vectors, spam, weights, gains, config, always=len(rows))
+    whole = learner.fit(everything, seen)
+    matters = np.where(spam, 1, -1) * whole.line.scores(corpus.vectors) < POINTS["svm"]
 
-    def _unseen_scores(self, rows: Rows, wanted: Rows) -> Floats:
-        folds = np.array([SOURCES[name].fold if name in SOURCES else -1 for name in self._sources])
-        scores = np.zeros(len(wanted))
-        for fold in np.unique(folds[wanted]):
-            own = folds[wanted] == fold
-            scores[own] = self._line(rows[folds[rows] != fold]).margins(self._corpus, wanted[own])
-        return scores
+    signals, start = np.zeros(SIZE, np.float32), no_examples()
+    signals[start.signal_slots] = start.signal_points
+    heard = real & np.isin(sources, reputation.SOURCES)
+    mail = corpus.part(np.flatnonzero(heard))
+    unseen = held_out(cross_fit(learner, whole, folds, everything[:0]), mail.vectors, folds[heard])
+    unseen += mail.vectors.products(signals)
+    for slot, points in reputation.fit(mail, unseen, shares[heard], sources[heard]):
+        signals[slot] += points
+
+    ordinary = _drawn(spam, weights * (real & (sources != _OUTDATED)))
+    kept = np.flatnonzero(matters | ordinary)
+    read = [
+        np.concatenate([group_of(rows[row].vector, name) for name in EXAMPLE_GAINS])
+        for row in kept.tolist()
+    ]
+    slots = np.flatnonzero(signals).astype(np.uint32)
+    return Shipped(
+        blanked(read, common),
+        spam[kept],
+        (weights * matters)[kept],
+        ordinary[kept],
+        folds[kept],
+        corpus.vectors.part(kept).products(signals),
+        slots,
+        signals[slots].astype(float),
+    )
+
+
+def _drawn(spam: Bools, weights: Floats) -> Bools:
+    """Messages of each class, each with a chance that goes by its weight."""
+    lots = weights / np.random.default_rng(0).random(len(spam))
+    drawn = np.zeros(len(spam), bool)
+    for members in (spam, ~spam):
+        drawn[np.argsort(-lots * members)[:_ORDINARY]] = True
+    return drawn & (weights > 0)
+
+
+def starter_from(examples: Shipped, config: Config) -> Model:
+    """The one fit, with no mail of a site."""
+    nothing = Corpus([], np.zeros(0, bool), [])
+    model = fit_together(examples, nothing, weigh_labels(nothing, np.zeros(0), False), config).model
+    fitted = examples.spam[examples.weights > 0]
+    return replace(model, starter=True, ham=int((~fitted).sum()), spam=int(fitted.sum()))

@@ -18,8 +18,8 @@ from email.utils import format_datetime
 from functools import cache
 from pathlib import Path
 
+from tools.starter.as_sent import made_up_word
 from tools.starter.layout import Letter, as_html, as_plain, as_typed_html
-from tools.starter.sources import made_up_word
 
 HERE = Path(__file__).resolve().parent
 SPAM_SHARE = 0.22

@@ -1,4 +1,4 @@
-"""Judge the starter's recipe on each real source, with that source left out of training.
+"""Judge the starter's recipe on each real source, with the sources of its fold left out.
 
 python -m tools.starter.validate --mail DIR [SOURCE...]
 
@@ -9,6 +9,7 @@ Synthetic mail is always trained on and never judged.
 import argparse
 import random
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,10 @@ import numpy as np
 from mailsift.config.settings import Config
 from mailsift.errors import MailsiftError
 from mailsift.pipeline import Pipeline
-from tools.starter.recipe import SYNTHETIC_MESSAGES, Recipe, training_rows
+from tools.starter.recipe import SYNTHETIC_MESSAGES, examples_from, starter_from, training_rows
 from tools.starter.sources import SOURCES, read_source
 
-MOST_JUDGED = 2000  # messages of a source
+MOST_JUDGED = 1000  # messages of a source
 
 
 def _share(tagged: np.ndarray) -> str:
@@ -34,12 +35,19 @@ def main() -> None:
     options, config = parser.parse_args(), Config()
     if unknown := set(options.sources) - set(SOURCES):
         parser.error(f"{min(unknown)} is none of {', '.join(SOURCES)}")
-    recipe = Recipe(training_rows(options.mail, config, options.synthetic), config)
+    rows = training_rows(options.mail, config, options.synthetic)
     print("| Left out | Ham tagged | Spam caught |\n|---|---|---|")
+
+    @cache
+    def without(fold: int) -> Pipeline:
+        left_out = {name for name, source in SOURCES.items() if source.fold == fold}
+        examples = examples_from([row for row in rows if row.source not in left_out], config)
+        return Pipeline(config, starter_from(examples, config))
+
     for name in options.sources:
         mail = list(read_source(options.mail, name))
         mail = random.Random(0).sample(mail, min(MOST_JUDGED, len(mail)))
-        judge = Pipeline(config, recipe.model(name)).judge
+        judge = without(SOURCES[name].fold).judge
         tagged = np.array([judge(raw).spam for raw, _ in mail])
         spam = np.array([spam for _, spam in mail])
         print(f"| `{name}` | {_share(tagged[~spam])} | {_share(tagged[spam])} |", flush=True)
