@@ -10,17 +10,19 @@ import numpy as np
 from ..config.settings import Config, Senders
 from ..features.groups import Slots
 from ..mail.values import Example, Verdict
-from ..model.points import SURELY_SPAM
 from ..model.scale import USUAL_THRESHOLD
 from ..model.scorer import Floats, HeldOut, Model
 from ..model.training.archive import Archive
+from ..model.training.batch import Bools
 from ..model.training.corpus import Corpus, Rows
 from ..model.training.executor import Executor, in_process, portable
 from ..model.training.fit import Fitted, Progress, fit_corpus
 from ..pipeline import Pipeline
 
 MOST_HELD_OUT = 10_000  # messages; more would not move the threshold
-_FAR_BELOW = USUAL_THRESHOLD - 10  # a second look next to never lifts good mail from there
+# A second look only raises a score. From here it next to never lifts good mail to a threshold,
+# and from there it changes no verdict.
+_FAR_BELOW, _FAR_ABOVE = USUAL_THRESHOLD - 10, USUAL_THRESHOLD + 5
 
 
 def train(
@@ -64,12 +66,12 @@ def fit_model(
     return fitted._replace(model=model, scores=scores)
 
 
-def may_change(corpus: Corpus, first_looks: Floats, config: Config) -> np.ndarray:
+def may_change(corpus: Corpus, first_looks: Floats, config: Config) -> Bools:
     """The messages that are worth reading again, for a second look or for the site's rules."""
     if config.rules or config.recipients or config.senders != Senders():
         return corpus.mail.kept()
     in_reach = corpus.spam | (first_looks > _FAR_BELOW)
-    worth: np.ndarray = corpus.mail.kept() & in_reach & (first_looks < SURELY_SPAM)
+    worth: Bools = corpus.mail.kept() & in_reach & (first_looks < _FAR_ABOVE)
     return worth
 
 
