@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 from functools import partial
+from itertools import count
 
 from ..learning.follower import Follower
 from ..pipeline import Pipeline
@@ -14,6 +15,7 @@ from .store_thread import StoreThread
 
 POLL = 0.25  # seconds between looks
 FIRST_LOOK = 5.0  # seconds that a new process waits for the lessons before it serves without
+FIRST_TRIES = 3  # on a full disk, processes that open the store at once can fail each other
 
 
 class LessonPoller:
@@ -33,11 +35,12 @@ class LessonPoller:
 
     async def _follow(self) -> None:
         follower = Follower()
-        while True:
+        for look in count(1):
             if self.store_thread.exists():
                 await self.store_thread.run(partial(follower.follow, self._pipeline()))
             else:
                 self.store_thread.fault = None
                 follower.unlearn(self._pipeline())
-            self._looked.set()
+            if not self.store_thread.fault or look >= FIRST_TRIES:
+                self._looked.set()
             await asyncio.sleep(POLL)

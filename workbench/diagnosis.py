@@ -16,7 +16,7 @@ from ..mail.values import Example
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.corpus import Corpus
 from ..model.training.executor import Executor, in_process
-from ..model.training.fit import Progress, fit_corpus
+from ..model.training.fit import Progress, fit_corpus, labels_of
 from .curves import Conclusion, Curves, Point, conclude, trace_curves
 from .drift import Shift, measure_drift
 from .intervals import Interval, error_interval
@@ -80,12 +80,15 @@ def diagnose(
     """The examples come in delivery order."""
     corpus, notes = Corpus.read_noting(examples, config, Note.of, executor)
     parts = split(corpus)
+    seen = np.union1d(parts.train, parts.dev)
+    # A label that its people outvote, or whose person is distrusted, is no measure of a model.
+    believed = ~labels_of(corpus, False)[0].doubted
+    parts = parts._replace(dev=parts.dev[believed[parts.dev]])
     dev = corpus.part(parts.dev)
     curves = trace_curves(corpus.part(parts.train), dev, config, from_scratch, progress, executor)
     threshold = choose_threshold(curves.fitted.model.held_out, config.decision)
     costs = error_costs(dev.spam, dev.categories, config.decision)
     progress("Checking the labels")
-    seen = np.union1d(parts.train, parts.dev)
     older = corpus.part(seen)
     fitted = fit_corpus(older, config, from_scratch, executor=executor)
     return Diagnosis(

@@ -2,7 +2,7 @@
 
 The layers below are a fixed offset, and the message asks only for the margin that it lacks. As in
 a site's fit, a feature moves by its group's gain and by how telling it is. But one message cannot
-show that, so the site's good mail, the anchors and the user's last reports stand in for a corpus.
+show that, so the site's good mail, the examples and the user's last reports stand in for a corpus.
 """
 
 from collections.abc import Sequence

@@ -10,13 +10,12 @@ from mailsift.features.extract import sample_of
 from mailsift.features.signals import SIGNALS
 from mailsift.mail.values import Envelope, Example
 from mailsift.model.categories import guess_category
-from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.model.training.corpus import Corpus
 from mailsift.workbench.diagnosis import diagnose
 from mailsift.workbench.mistakes import CUES
 from mailsift.workbench.reports.diagnosis import diagnosis_report
 from tests.support.cli import mailsift, refusal, write_corpus
-from tests.support.made_mail import COMMON, examples, message, words
+from tests.support.made_mail import COMMON, examples, message, pitch, signing_up, words
 
 
 def gibberish(rng, count=40):
@@ -29,9 +28,9 @@ def test_a_model_that_cannot_see_what_matters_has_high_bias():
     assert "switch on features.body" in found.conclusion.advice[0]
 
 
-def test_a_correction_that_is_held_too_tight_has_high_bias_and_is_measured_alike():
+def test_a_fit_that_is_held_too_tight_has_high_bias_and_is_measured_alike():
     config = Config(training=Training(regularisation=10_000))
-    found = diagnose(examples(100), config, load_model(STARTER_PATH))
+    found = diagnose(examples(100), config)
     now = found.curves.current
     assert now.train_error == pytest.approx(now.dev.weighted_error, rel=0.5)
     assert found.conclusion.problem == "high bias"
@@ -75,6 +74,17 @@ def test_mistakes_come_dearest_first_and_misfiled_mail_is_named():
     assert sum(tally["saving"] for tally in data["by_kind"]) == data["dev"]["cost"] == 20
     assert {tally["name"]: tally["saving"] for tally in data["by_cue"]}["unusual punctuation"] == 1
     assert {one["source"] for one in data["suspect_labels"]} == {"plain", "dear", "good"}
+
+
+def test_mail_that_train_leaves_out_is_no_error_of_the_model():
+    mail = [each._replace(owner="ann") for each in examples(200)]
+    mail[20] = pitch(0, spam=False)
+    for number in range(60):
+        mail.insert(4 * number, Example("junked", signing_up(number), True, owner="bob"))
+    found = diagnose(mail, Config())
+    assert (found.curves.current.train_error, found.mistakes) == (0, [])
+    assert found.conclusion.problem == "too little error"
+    assert {one.source for one in found.suspects} == {"pitch 0", "junked"}
 
 
 def test_changed_recent_mail_is_warned_of_and_moves_no_other_finding():

@@ -11,13 +11,14 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+from msgspec import structs
 from starlette.exceptions import HTTPException
 
 from mailsift.config.settings import Recipient
 from mailsift.dashboard.check import check
 from mailsift.features.groups import SIZE
+from mailsift.learning import retrain
 from mailsift.learning.effects import fit_lacking, refit_layers
-from mailsift.learning.material import read_lessons
 from mailsift.learning.retrain import record_rollback
 from mailsift.learning.teacher import Teacher
 from mailsift.mail.addresses import Person
@@ -222,7 +223,9 @@ def test_only_a_signed_in_form_of_our_own_teaches(quiet, tmp_path):
     assert quiet.ask("/journal").headers["Location"] == "/login"
 
 
-def test_a_lesson_without_a_body_equals_one_with_and_outlives_its_entry(quiet, place, monkeypatch):
+def test_a_lesson_without_a_body_equals_one_with_and_outlives_its_entry(
+    quiet, place, monkeypatch, tmp_path
+):
     monkeypatch.setattr(traces, "KEPT", 2)
     pipeline = quiet.pipeline
     with Store(place) as store:
@@ -243,7 +246,9 @@ def test_a_lesson_without_a_body_equals_one_with_and_outlives_its_entry(quiet, p
         for refit in (fit_lacking, refit_layers):
             refit(store, pipeline.model, pipeline.config)
             assert store.rows("SELECT effect FROM effects")[0][0] == effect
-        assert read_lessons(store, pipeline.config, 99).corpus.spam.tolist() == [True]
+        elsewhere = structs.replace(pipeline.config, model=str(tmp_path / "new/model"))
+        outcome = retrain.refit(store, elsewhere)
+        assert (outcome.event, outcome.lessons, outcome.spam) == ("retrained", 1, 1)
 
 
 def test_an_entry_names_words_and_hosts_and_mail_stays_text(quiet, tmp_path):

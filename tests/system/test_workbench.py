@@ -62,7 +62,7 @@ def test_a_report_says_what_it_describes_and_cuts_no_table(index, tmp_path, comm
     page = tmp_path / "report.html"
     settings = "decision.false_positive_cost = 7"
     about = answer(index, settings, *command.split(), "--report", page)["about"]
-    assert "starter" in about["model"]
+    assert "starter" in about["model"] or "shipped examples" in about["model"]
     assert str(index) in about["mail"]
     assert "good message costs 7" in about["costs"]
     with Browser(needs.program("chromium"), tmp_path / "profile") as browser:
