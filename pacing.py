@@ -39,7 +39,7 @@ class Overloaded(Exception):
 
 
 class Stuck(BaseException):
-    """One step has computed for the whole time. No handler of mere faults may swallow that."""
+    """The scan has computed for the whole time. No handler of mere faults may swallow that."""
 
 
 async def aside(slow: bool, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -116,12 +116,15 @@ class PacedWork(Work):
     def __init__(self, pace: Pace, size: int, seconds: float) -> None:
         self._pace, self._size, self._seconds = pace, size, seconds
         self._arrived, self._done = monotonic(), 0.0
+        self._computed = 0.0  # on the loop. Unlike time in the lane, no other mail adds to it.
 
     async def step(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         pace = self._pace
         if self._size > LARGE_BYTES:
             loop, call = asyncio.get_running_loop(), partial(function, *args, **kwargs)
             return await self.in_lane(partial(loop.run_in_executor, pace.thread, call))
+        if self._computed > self._seconds:  # so it would miss its deadline by its own fault
+            raise Stuck
         if pace.last is not self or pace.turn > LONGEST_TURN:
             if pace.turns.busy and not await self._join(pace.turns):
                 raise Overloaded
@@ -133,6 +136,7 @@ class PacedWork(Work):
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             self._done += (spent := thread_time() - began)
+            self._computed += spent
             pace.turn += spent
             if pace.turn > LONG_TURN and not pace.turns.busy:
                 pace.turns.busy = True

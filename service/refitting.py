@@ -18,13 +18,13 @@ _NICENESS = 15  # mail goes first
 
 
 async def keep_refitting(live: Live, upkeep: Upkeep) -> None:
-    """Lessons from before the start are left to the nightly run, or to the next lesson."""
-    fitted, unchanged_at = None, time.monotonic()
+    fitted: object = (0, 0)  # no lessons; `retrain` itself sees whether those at the start are new
+    unchanged_at = time.monotonic()
     while True:
         await asyncio.sleep(LOOK_SECONDS)
-        wait, fitted = 60 * live.config().learning.refit_minutes, fitted or upkeep.revision
+        wait = 60 * live.config().learning.refit_minutes
         # A model that is named on the command line is the admin's to change.
-        if upkeep.revision == fitted or not wait or live.model_is_named:
+        if upkeep.revision in (None, fitted) or not wait or live.model_is_named:
             unchanged_at = time.monotonic()
         elif time.monotonic() >= unchanged_at + wait:
             fitted = upkeep.revision
