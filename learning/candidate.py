@@ -40,15 +40,14 @@ def fit_candidate(
 ) -> Candidate:
     corpus = mail.corpus
     fitted = fit_model(corpus, config, from_scratch, progress, None, executor, several_people)
-    counted, doubted, *_, distrusted = fitted.labels
+    counted, doubted, *_, surprising, distrusted = fitted.labels
     keys, first = np.unique(short_keys(mail.keys), return_index=True)
     # Lessons are mistakes, so they may well surprise. And one person must not hold up the rest.
-    filed = ~corpus.taught & ~np.isin(corpus.owners, distrusted)
-    filed &= corpus.originals() == np.arange(len(corpus))
+    filed = ~corpus.taught & ~np.isin(corpus.owners, distrusted) & corpus.are_originals()
     return Candidate(
         dataclasses.replace(fitted.model, seen=Seen(keys, fitted.scores[first])),
         mail.part(np.flatnonzero(counted)),
         mail.part(np.flatnonzero(doubted)),
         distrusted,
-        objection_to_labels(corpus.spam[filed], fitted.surprising[filed]),
+        objection_to_labels(corpus.spam[filed], surprising[filed]),
     )

@@ -90,8 +90,6 @@ def combine(mail: Material, lessons: Material) -> Material:
         said[key].append(word)
     stands = [
         not any(other != spam and (not owner or user in (owner, SITE)) for user, other in said[key])
-        if key in said
-        else True
         for key, owner, spam in zip(mail.keys, mail.corpus.owners, mail.corpus.spam, strict=True)
     ]
     return mail.part(np.flatnonzero(stands)).then(lessons)

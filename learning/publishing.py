@@ -23,7 +23,7 @@ from .candidate import Candidate, fit_candidate
 from .effects import refit_layers
 from .fingerprints import basis_of, digest_of
 from .gate import Trial, try_out
-from .material import combine, read_lessons, read_mail, read_samples, short_keys
+from .material import Material, combine, read_lessons, read_mail, read_samples, short_keys
 from .model_versions import ModelFiles, Models, changing_model
 from .sampler import Sampler
 
@@ -92,8 +92,11 @@ def put_in_force(
 def objection_to_file(model: Model, models: Models, store: Store, config: Config) -> str:
     """For a model that comes without its mail: the gate on this store's samples and lessons."""
     mail = combine(read_samples(store, config), read_lessons(store, config, revision(store)[1]))
-    counted = labels_of(mail.corpus, names_several_people(store))[0].counted
-    return try_out(model, _in_force(models), [mail.part(np.flatnonzero(counted))], config).objection
+    return try_out(model, _in_force(models), [_counted(mail, store)], config).objection
+
+
+def _counted(mail: Material, store: Store) -> Material:
+    return mail.part(np.flatnonzero(labels_of(mail.corpus, names_several_people(store)).counted))
 
 
 def refusal(objection: str) -> MailsiftError:
@@ -123,8 +126,7 @@ def _try_trained(candidate: Candidate, current: Model, config: Config) -> Trial:
             earlier = read_mail(
                 (s for s in samples if short_keys([s.name])[0] not in known), config
             )
-            counted = labels_of(earlier.corpus, names_several_people(store))[0].counted
-            mail.append(earlier.part(np.flatnonzero(counted)))
+            mail.append(_counted(earlier, store))
     return try_out(candidate.model, current, mail, config)
 
 

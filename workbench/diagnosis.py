@@ -82,7 +82,7 @@ def diagnose(
     parts = split(corpus)
     seen = np.union1d(parts.train, parts.dev)
     # A label that its people outvote, or whose person is distrusted, is no measure of a model.
-    believed = ~labels_of(corpus, False)[0].doubted
+    believed = ~labels_of(corpus, False).doubted
     parts = parts._replace(dev=parts.dev[believed[parts.dev]])
     dev = corpus.part(parts.dev)
     curves = trace_curves(corpus.part(parts.train), dev, config, from_scratch, progress, executor)

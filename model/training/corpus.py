@@ -221,6 +221,10 @@ class Corpus:
             self._originals = first_of_campaign(self.vectors)
         return self._originals
 
+    def are_originals(self) -> Bools:
+        first: Bools = self.originals() == np.arange(len(self))
+        return first
+
     def folds(self, count: int) -> Rows:
         """Each message's fold: stretches of time within each class, near-duplicates together."""
 
@@ -230,7 +234,7 @@ class Corpus:
                 stretch[members] = np.arange(members.sum()) * count // max(1, members.sum())
             return stretch
 
-        together = in_stretches(self.originals() == np.arange(len(self)))[self.originals()]
+        together = in_stretches(self.are_originals())[self.originals()]
         # If one campaign is all the mail of its class, it has to be split.
         spread = all(
             len(set(together[members])) > 1 for members in (self.spam, ~self.spam) if members.any()

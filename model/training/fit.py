@@ -13,7 +13,6 @@ import numpy as np
 
 from ...config.settings import Config
 from ...errors import MailsiftError
-from ...features.groups import SIZE
 from ..file import STARTER_PATH, load_model, stored
 from ..scale import USUAL_THRESHOLD
 from ..scorer import NO_HELD_OUT, Floats, Model
@@ -22,17 +21,15 @@ from .calibration import shift
 from .corpus import Corpus, Rows
 from .executor import Executor, in_process
 from .gains import PLENTY, are_unusual, example_weight, gains_for, habits_of, site_say
-from .labels import Labels, weigh_labels
+from .labels import DOUBTED, Labels, weigh_labels
 from .linear import Fit, Frequencies, Learner, Line
 from .shipped import Shipped, blanked, load_examples, no_examples
 from .vectors import Vectors
 
 FOLDS = 4
 LEAST_OF_A_CLASS = 10  # for training from scratch
-DOUBTED = 8.0  # points before calibration, from which mail that was filed as good is taken for spam
 
 _SITE_WEIGHT = 4.0  # of a message, where an ordinary example has 1
-_CLEARLY_GOOD = USUAL_THRESHOLD - 10
 
 Progress = Callable[[str], None]
 
@@ -44,7 +41,6 @@ class Fitted(NamedTuple):
     scores: Floats  # of each message under that model, before any second look
     labels: Labels
     ordinary: Bools  # the counted messages that are like the mail to come, as lessons are not
-    surprising: Bools  # the messages whose label the starter model clearly contradicts
 
 
 def fit_corpus(
@@ -68,20 +64,18 @@ def fit_corpus(
             f"training from scratch needs at least {LEAST_OF_A_CLASS} messages of each class, "
             f"and got {hams} ham and {spams} spam"
         )
-    labels, by_starter = labels_of(corpus, several_people)
+    labels = labels_of(corpus, several_people)
     if from_scratch and min(corpus.classes(labels.counted)) < LEAST_OF_A_CLASS:
         labels = labels._replace(counted=np.ones(len(corpus), bool))  # there is nothing else
     examples = no_examples() if from_scratch else load_examples()
-    fitted = fit_together(examples, corpus, labels, config, progress, folds, executor)
-    surprising = np.where(corpus.spam, by_starter < _CLEARLY_GOOD, by_starter >= DOUBTED)
-    return fitted._replace(surprising=surprising & ~labels.sure)
+    return fit_together(examples, corpus, labels, config, progress, folds, executor)
 
 
-def labels_of(corpus: Corpus, several_people: bool) -> tuple[Labels, Floats]:
-    """What can be said of the labels before any fit, and the starter model's scores."""
+def labels_of(corpus: Corpus, several_people: bool) -> Labels:
+    """What can be said of the labels before any fit."""
     starter = load_model(STARTER_PATH)
     by_starter = Line(starter.weights, starter.bias).scores(corpus.vectors)
-    return weigh_labels(corpus, by_starter, several_people), by_starter
+    return weigh_labels(corpus, by_starter, several_people)
 
 
 def fit_together(
@@ -96,8 +90,7 @@ def fit_together(
     first, folds = len(examples.spam), site.folds(FOLDS) if folds is None else folds
     learner, seen = _learner(examples, site, labels.counted, config)
     rows = np.append(np.flatnonzero(examples.weights), first + np.flatnonzero(labels.counted))
-    signals = np.zeros(SIZE, np.float32)
-    signals[examples.signal_slots] = examples.signal_points
+    signals = examples.signal_weights()
 
     (progress := progress or (lambda _: None))("fitting")
     whole = learner.fit(rows, seen)
@@ -127,7 +120,7 @@ def fit_together(
     def without(fold: int) -> Model:
         return model_of(lines[fold])
 
-    return Fitted(model_of(line), without, folds, own + lift, labels, ordinary, labels.doubted)
+    return Fitted(model_of(line), without, folds, own + lift, labels, ordinary)
 
 
 def _learner(

@@ -11,6 +11,9 @@ from ..scorer import Floats
 from .batch import Bools
 from .corpus import Corpus, Rows
 
+DOUBTED = 8.0  # points before calibration, from which mail that was filed as good is taken for spam
+
+_CLEARLY_GOOD = USUAL_THRESHOLD - 10
 _REGULAR = 3  # different messages, after which a sender's place among good mail is no accident
 _CLEARLY = 5.0  # points past the usual threshold
 _SLIPS = 10  # labels of one person that the starter clearly contradicts, and that are taken
@@ -22,6 +25,7 @@ class Labels(NamedTuple):
     doubted: Bools  # the messages whose labels are not
     sure: Bools  # never doubted: the admin's lessons, and good mail of regular senders
     suspect: Bools  # other good mail that the starter model takes for spam
+    surprising: Bools  # not sure, and clearly contradicted by the starter model
     distrusted: tuple[str, ...]  # the people whose word is taken only where it is no surprise
 
 
@@ -29,7 +33,7 @@ def weigh_labels(corpus: Corpus, by_starter: Floats, several_people: bool) -> La
     """The starter is the judge of people, since nobody at the site can win it over."""
     campaigns = corpus.originals()
     admins = corpus.taught & np.array([not owner for owner in corpus.owners], bool)
-    sure = _from_regulars(corpus, campaigns) | admins
+    sure = _from_regulars(corpus) | admins
     doubted = (_elected(corpus, campaigns) != corpus.spam) & ~sure
     distrusted = []
     # Mail that belongs to nobody may be anyone's.
@@ -47,7 +51,8 @@ def weigh_labels(corpus: Corpus, by_starter: Floats, several_people: bool) -> La
     counted = np.zeros(len(corpus), bool)
     counted[believed[latest]] = True
     suspect = ~corpus.spam & ~sure & (by_starter >= USUAL_THRESHOLD)
-    return Labels(counted, doubted, sure, suspect, tuple(sorted(set(distrusted))))
+    surprising = ~sure & np.where(corpus.spam, by_starter < _CLEARLY_GOOD, by_starter >= DOUBTED)
+    return Labels(counted, doubted, sure, suspect, surprising, tuple(sorted(set(distrusted))))
 
 
 def _elected(corpus: Corpus, campaigns: Rows) -> Bools:
@@ -82,9 +87,9 @@ def _unbacked(corpus: Corpus, campaigns: Rows, among: Bools) -> dict[tuple[str, 
     return {whose: np.array(own) for whose, own in found.items()}
 
 
-def _from_regulars(corpus: Corpus, campaigns: Rows) -> Bools:
+def _from_regulars(corpus: Corpus) -> Bools:
     """The address has sent far more different messages that are good than that were junked."""
-    first = campaigns == np.arange(len(corpus))
+    first = corpus.are_originals()
     good = Counter(corpus.senders[first & ~corpus.spam].tolist())
     junked = Counter(corpus.senders[first & corpus.spam].tolist())
     regulars = [one for one, count in good.items() if one and count >= _REGULAR * (1 + junked[one])]

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...features.groups import BOUNDS, GROUPS, Slots
+from ...features.groups import BOUNDS, GROUPS, SIZE, Slots
 from ...features.signals import SIGNAL_SLOTS
 from ..file import STARTER_PATH
 from ..points import STARTING_POINTS
-from ..scorer import Floats
+from ..scorer import Floats, Weights
 from .batch import Batch, Bools
 from .vectors import Rows, Vectors
 
@@ -35,6 +35,11 @@ class Shipped(NamedTuple):
     signs: Floats  # the points of its signals
     signal_slots: Slots
     signal_points: Floats
+
+    def signal_weights(self) -> Weights:
+        weights = np.zeros(SIZE, np.float32)
+        weights[self.signal_slots] = self.signal_points
+        return weights
 
 
 def no_examples() -> Shipped:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mailsift.config.settings import Config
-from mailsift.features.groups import SIZE, Sample, Slots, group_of, vectorise
+from mailsift.features.groups import Sample, Slots, group_of, vectorise
 from mailsift.model.scorer import Floats, Model
 from mailsift.model.training.batch import Bools
 from mailsift.model.training.corpus import Corpus
@@ -102,8 +102,7 @@ def examples_from(rows: list[Row], config: Config) -> Shipped:
     whole = learner.fit(everything, seen)
     matters = np.where(spam, 1, -1) * whole.line.scores(corpus.vectors) < POINTS["svm"]
 
-    signals, start = np.zeros(SIZE, np.float32), no_examples()
-    signals[start.signal_slots] = start.signal_points
+    signals = no_examples().signal_weights()
     heard = real & np.isin(sources, reputation.SOURCES)
     mail = corpus.part(np.flatnonzero(heard))
     unseen = held_out(cross_fit(learner, whole, folds, everything[:0]), mail.vectors, folds[heard])
