@@ -20,6 +20,7 @@ from .store_thread import StoreThread
 
 BATCH_SECONDS = 0.5
 TRAFFIC_SECONDS = 60.0
+STOP_SECONDS = 3.0  # for which the last batch is tried again
 MOST_WAITING = 5000
 
 
@@ -39,7 +40,12 @@ class Recorder:
     async def close(self) -> None:
         self._stopping.set()
         await self._task
+        # All workers stop at once, and one may hold the lock for longer than the others wait.
+        deadline = time.monotonic() + STOP_SECONDS
         await self._flush()
+        while self._waiting and time.monotonic() < deadline:
+            await asyncio.sleep(BATCH_SECONDS)
+            await self._flush()
         await self.store_thread.close(1.0)
 
     async def _keep_writing(self) -> None:

@@ -6,11 +6,13 @@ On a full disk it opens for reading alone, and each write fails with the disk's 
 import contextlib
 import os
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ..files import make_folder
 
+_RETRY_SECONDS = 0.005
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
 
 
@@ -35,9 +37,8 @@ class Sqlite:
         self._create()
         try:
             self._connect("mode=rwc")
-            self._db.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON"
-            )
+            self._use_write_ahead_log()
+            self._db.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
             self.version()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode not in _NO_ROOM:
@@ -46,6 +47,18 @@ class Sqlite:
             self._no_room = error
             # Even a reader makes the log's index, a file. This one keeps it in memory.
             self._connect("mode=ro&readonly_shm=1")
+
+    def _use_write_ahead_log(self) -> None:
+        """Of two that switch a new file at once, SQLite fails one without waiting for the lock."""
+        deadline = time.monotonic() + self._wait
+        while True:
+            try:
+                self._db.executescript("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
 
     def _connect(self, options: str) -> None:
         uri = f"{self._path.absolute().as_uri()}?{options}"

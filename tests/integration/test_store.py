@@ -2,6 +2,7 @@
 
 import base64
 import json
+import multiprocessing
 import os
 import random
 import time
@@ -38,6 +39,23 @@ def test_roots_file_belongs_to_the_service(tmp_path):
     os.chown(tmp_path, 4321, 4321)
     with Store(str(tmp_path)):
         assert {path.stat().st_uid for path in tmp_path.iterdir()} == {4321}
+
+
+def test_several_processes_may_open_a_new_store_at_the_same_moment(tmp_path):
+    fork = multiprocessing.get_context("fork")
+    together = fork.Barrier(2)
+
+    def open_stores():
+        for number in range(20):
+            together.wait(10)
+            Store(str(tmp_path / str(number))).close()
+
+    workers = [fork.Process(target=open_stores) for _ in range(2)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    assert [worker.exitcode for worker in workers] == [0, 0]
 
 
 def test_an_older_store_is_migrated_and_a_newer_one_refused(tmp_path, monkeypatch):
