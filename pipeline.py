@@ -15,7 +15,7 @@ from .config.settings import Config
 from .documents.choice import Choice, worth_opening
 from .documents.opening import Document, open_apart, open_documents
 from .documents.views import document_reasons, views_of
-from .features.extract import shared_sample, view_sample
+from .features.extract import sample_from, shared_sample, view_sample
 from .features.groups import Sample, Slots, vectorise
 from .features.signals import signals_in
 from .mail.evidence import Evidence
@@ -25,17 +25,22 @@ from .mail.reading import Reading, read
 from .mail.values import OVERLOADED, Envelope, Heading, Reason, Verdict, total_points
 from .model.explain import explain as reasons_for
 from .model.file import load_or_starter
+from .model.lessons import likeness_of
+from .model.near_duplicates import Wording
 from .model.points import SURELY_GOOD, SURELY_SPAM
 from .model.scale import probability_of
 from .model.scorer import Model
 from .model.second_look import second_look
 from .model.threshold import choose_threshold
 from .pacing import Overloaded, Pace, PacedWork, Stuck, Work
-from .policy.case import Case
-from .policy.decision import Learned, Policy, Scored
+from .policy.aliases import audience_of
+from .policy.case import Case, case_of, packed_case
+from .policy.decision import Hearing, Learned, Policy
+from .policy.places import Places
 from .policy.recipients import Thresholds
 from .policy.tracing import trace_of
-from .store.serialise import message_key
+from .policy.users import Addressee, Audience
+from .store.serialise import address_of, message_key
 
 if TYPE_CHECKING:
     from .lookups.checker import Checker
@@ -52,6 +57,10 @@ class Examined(NamedTuple):
     reading: Reading
     sample: Sample
     vector: Slots
+    case: Case
+
+    def wording(self) -> Wording:
+        return Wording(self.vector, self.reading.subject)
 
 
 class _FirstLook(NamedTuple):
@@ -128,7 +137,7 @@ class Pipeline:
 
     def threshold_for(self, user: str) -> float:
         """The site's, for the user "" and for one whose mail is not filtered."""
-        own = self._thresholds.of((user,) if user else ())
+        own = self._thresholds.of((Addressee(user.lower()),) if user else ())
         return self.threshold if own is None else own
 
     def failed(self, why: str) -> Verdict:
@@ -170,12 +179,7 @@ class Pipeline:
         return None
 
     async def scan(
-        self,
-        raw: bytes,
-        envelope: Envelope,
-        pace: Pace | None = None,
-        arriving: bool = True,
-        evidence: Evidence | None = None,
+        self, raw: bytes, envelope: Envelope, pace: Pace | None = None, arriving: bool = True
     ) -> Verdict:
         """Never raises. DNS is asked only about mail that is `arriving`.
 
@@ -183,7 +187,7 @@ class Pipeline:
         """
         work = PacedWork(pace, len(raw), self.config.limits.scan_time) if pace else Work()
         try:
-            return (await self._examine(work, raw, envelope, evidence, arriving)).verdict
+            return (await self._examine(work, raw, envelope, None, arriving)).verdict
         except Overloaded:
             return self.failed(OVERLOADED)
         except Stuck:
@@ -191,6 +195,40 @@ class Pipeline:
         except Exception:
             log.exception("scoring failed; the message goes on unscanned")
             return self.failed("error")
+
+    async def wording_of(
+        self, raw: bytes, envelope: Envelope, evidence: Evidence | None, pace: Pace
+    ) -> Wording | None:
+        """What lessons are compared with, if there are any. Raises Overloaded."""
+
+        def wording() -> Wording:
+            reading = read(raw, envelope, self.config, evidence)
+            return Wording(vectorise(sample_from(reading, self.model.features)), reading.subject)
+
+        if not self.learned.taught:
+            return None
+        try:
+            work = PacedWork(pace, len(raw), self.config.limits.scan_time)
+            return await work.step(lambda: attempt(wording))
+        except Stuck:
+            return None
+
+    def hearing(self, case: Case, wording: Wording | None, explain: bool = False) -> Hearing:
+        return Hearing(self._policy, self.learned, case, wording, explain)
+
+    def verdict_of(self, hearing: Hearing, audience: Audience) -> Verdict:
+        reasons, threshold, action = hearing.decide(audience)
+        score = total_points(reasons)
+        return Verdict(
+            score >= threshold,
+            score,
+            probability_of(score),
+            threshold,
+            tuple(reasons),
+            evidence=hearing.case.evidence,
+            own_id=self._own_id,
+            action=action,
+        )
 
     async def look_up(self, reading: Reading, work: Work) -> Reading:
         """With what today's DNS says of it. What its evidence holds is not asked again."""
@@ -228,7 +266,7 @@ class Pipeline:
                 first = await work.step(self._first_look, reading, explain, None)
             found = document_reasons(chosen, documents, reading, explain)
             first = first._replace(reasons=first.reasons + found)
-        examined = await work.step(self._decide, reading, envelope, first, explain)
+        examined = await work.step(self._decide, reading, envelope, first, arriving, explain)
         if self._on_timing and arriving:
             self._on_timing((was_read - began, checked - was_read, time.perf_counter() - checked))
         if self._on_scored and examined.verdict.action is None:
@@ -253,32 +291,27 @@ class Pipeline:
         return choice if choice and (choice.files or not choice.complete) else None
 
     def _decide(
-        self, reading: Reading, envelope: Envelope, first: _FirstLook, explain: bool
+        self, reading: Reading, envelope: Envelope, first: _FirstLook, arriving: bool, explain: bool
     ) -> Examined:
         shared, sample, vector, reasons = first
         if not reading.is_test_spam:
             worst = attempt(second_look, self.model, reading, shared, reasons, explain)
             reasons = reasons + (worst or [])
-        case = Case(reading, envelope, self._own_id)
-        reasons, threshold, action = self._policy.decide(
-            case, Scored(reasons, vector, sample.signals), self.learned, explain
-        )
-        score = total_points(reasons)
-        verdict = Verdict(
-            score >= threshold,
-            score,
-            probability_of(score),
-            threshold,
-            tuple(reasons),
-            evidence=reading.evidence,
-            own_id=self._own_id,
-            heading=_heading_of(reading) if self._headings else None,
-            action=action,
-        )
-        if verdict.heading and self.config.web and not reading.is_test_spam:
-            trace = attempt(trace_of, self.model, case, sample, vector, verdict)
-            verdict = verdict._replace(trace=trace)
-        return Examined(verdict, reading, sample, vector)
+        rules = self._policy.rules
+        matched = rules.match(Places(reading, envelope, self._own_id)) if rules else frozenset()
+        case = case_of(reading, reasons, sample.signals, matched)
+        wording = Wording(vector, reading.subject)
+        audience = audience_of(envelope.recipients, reading, arriving)
+        verdict = self.verdict_of(self.hearing(case, wording, explain), audience)
+        if self._headings:
+            heading = _heading_of(reading, likeness_of(wording.sketch(sample), case.author))
+            verdict = verdict._replace(heading=heading)
+            if self.config.web and not reading.is_test_spam:
+                trace = attempt(trace_of, self.model, case, audience, sample, vector, verdict)
+                verdict = verdict._replace(trace=trace)
+        if self.config.delivery:
+            verdict = verdict._replace(case=packed_case(case))
+        return Examined(verdict, reading, sample, vector, case)
 
 
 async def _opened(chosen: Choice, work: Work) -> list[Document]:
@@ -291,7 +324,8 @@ async def _opened(chosen: Choice, work: Work) -> list[Document]:
         return []
 
 
-def _heading_of(reading: Reading) -> Heading:
+def _heading_of(reading: Reading, likeness: bytes) -> Heading:
     message = reading.message
     author, message_id = message.header("from")[:200], message.header("message-id").strip()[:200]
-    return Heading(message_key(message), author, reading.subject[:200], message_id)
+    subject, address = reading.subject[:200], address_of(reading.sender)
+    return Heading(message_key(message), author, subject, message_id, address, likeness)

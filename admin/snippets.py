@@ -132,8 +132,13 @@ def _postfix_lmtp(config: Config) -> Snippets:
     notes: list[str] = []
     stage = _listener(config, "delivery" if config.delivery else "proxy")
     listen = _for_postfix(stage, "inet:", notes, chrooted=False)
-    values = {f"inet:{Proxy().listen}": listen}
-    return Snippets(_filled("integrations/dovecot/postfix-lmtp.cf", values), notes)
+    files = _filled("integrations/dovecot/postfix-lmtp.cf", {f"inet:{Proxy().listen}": listen})
+    if config.delivery:  # it makes the copies itself, and then reads each message only once
+        files = {
+            name: re.sub(r"#.*(?:_recipient_limit|The limit).*\n", "", text)
+            for name, text in files.items()
+        }
+    return Snippets(files, notes)
 
 
 def spool_command(config: Config, user: str = "mailsift") -> str:

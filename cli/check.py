@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 from msgspec.structs import asdict
@@ -18,7 +18,15 @@ from ..sources.messages import Sources
 from .common import Setup, setup_options, warn
 
 if TYPE_CHECKING:
-    from ..pipeline import Pipeline
+    from ..pipeline import Examined, Pipeline
+    from .lessons import Lessons
+
+
+class _Named(NamedTuple):
+    """Whom a verdict is for, where that needs saying."""
+
+    users: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
 
 
 @click.command()
@@ -48,18 +56,17 @@ def check(
     """
     users = tuple(dict.fromkeys(filter(None, map(_bare, users))))
     envelope = _envelope(sender, users, client, helo)
-    # The one copy that all of them get, and then what each would get alone.
-    audiences = [users, *((user,) for user in users)] if len(users) > 1 else [users]
-    pipeline = setup.taught_pipeline(None if len(users) > 1 else "".join(users))
-    status = 0
-    with Sources() as reader, _evidence(pipeline, envelope) as evidence_of:
+    from .lessons import Lessons
+
+    pipeline, status = setup.pipeline(), 0
+    with (
+        Sources() as reader,
+        _evidence(pipeline, envelope) as evidence_of,
+        Lessons(pipeline) as taught,
+    ):
         for name, raw in reader.each(sources):
-            evidence = evidence_of(raw)
-            for audience in audiences:
-                verdict = pipeline.judge(
-                    raw, envelope._replace(recipients=audience), explain, evidence
-                )
-                named = audience if len(users) > 1 else ()
+            examined = pipeline.examine(raw, envelope, explain, evidence_of(raw))
+            for named, verdict in _verdicts(pipeline, taught, examined, users, explain):
                 click.echo(
                     _json(name, named, verdict) if as_json else _text(name, named, verdict, explain)
                 )
@@ -67,6 +74,27 @@ def check(
         for line in reader.skipped.lines():
             warn(f"skipped {line}")
     sys.exit(status)
+
+
+def _verdicts(
+    pipeline: "Pipeline",
+    lessons: "Lessons",
+    examined: "Examined | None",
+    users: tuple[str, ...],
+    explain: bool,
+) -> Iterator[tuple[_Named, Verdict]]:
+    """The one copy that all of them get, and then what each would get alone."""
+    if examined is None:
+        yield _Named(), pipeline.failed("error")
+        return
+    audiences = lessons.audiences(users, examined.reading)
+    hearing = pipeline.hearing(examined.case, examined.wording(), explain)
+    if len(users) != 1:
+        yield _Named(users), pipeline.verdict_of(hearing, sum(audiences, ()))
+    for user, audience in zip(users, audiences, strict=True):
+        aliases = tuple(alias for addressee in audience for alias in addressee.aliases)
+        named = _Named((user,), aliases) if aliases or len(users) > 1 else _Named()
+        yield named, pipeline.verdict_of(hearing, audience)
 
 
 def _bare(address: str) -> str:
@@ -107,16 +135,17 @@ def _evidence(
         yield look_up
 
 
-def _json(source: str, users: tuple[str, ...], verdict: Verdict) -> str:
-    record = {"source": source, **verdict._asdict()}
-    del record["evidence"], record["own_id"], record["heading"], record["seal"], record["model"]
+def _json(source: str, named: _Named, verdict: Verdict) -> str:
+    shown = ("spam", "score", "probability", "threshold", "reasons", "unscanned", "action")
+    record = {"source": source} | {name: getattr(verdict, name) for name in shown}
     record["reasons"] = list(map(asdict, verdict.reasons))
-    record["users"] = users or None
+    record["users"], record["aliases"] = named.users or None, named.aliases or None
     return json.dumps({key: value for key, value in record.items() if value is not None})
 
 
-def _text(source: str, users: tuple[str, ...], verdict: Verdict, explain: bool) -> str:
-    source += f"  for {', '.join(users)}" if users else ""
+def _text(source: str, named: _Named, verdict: Verdict, explain: bool) -> str:
+    source += f"  for {', '.join(named.users)}" if named.users else ""
+    source += f" through {', '.join(named.aliases)}" if named.aliases else ""
     source += f"  ({verdict.action})" if verdict.action else ""
     if verdict.unscanned:
         return f"unscanned ({verdict.unscanned})  {printable(source)}"

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +13,6 @@ import click
 from ..config.file import load_config, with_model
 from ..config.settings import Config
 from ..errors import MailsiftError
-from ..mail.addresses import mailbox_of
 from ..mail.printable import printable
 
 if TYPE_CHECKING:
@@ -53,24 +51,12 @@ class Setup:
             raise MailsiftError(f"{self.model_file}: no such model file")
         return Pipeline(config, load_model(self.model_file))
 
-    def taught_pipeline(self, user: str | None = "") -> "Pipeline":
-        """A scorer that also applies the lessons, if there is a store and this user may read it.
+    def taught_pipeline(self) -> "Pipeline":
+        """A scorer that also applies the site's lessons."""
+        from .lessons import Lessons
 
-        It takes those that count for `user`, or with None everyone's.
-        """
-        from ..learning.follower import Follower
-        from ..store.database import DEADLINE, Store, StoreError, store_path
-
-        pipeline = self.pipeline()
-        config = pipeline.config
-        if config.store or os.access(store_path(config.state_dir), os.R_OK):
-            try:
-                with Store(config.store_place, 0.2, DEADLINE) as store:
-                    # A bare login is known only from each message, so it takes everyone's.
-                    only = None if user is None or (user and "@" not in user) else mailbox_of(user)
-                    Follower().follow(pipeline, store, only)
-            except StoreError as error:
-                click.echo(f"mailsift: scoring without lessons: {printable(str(error))}", err=True)
+        with Lessons(pipeline := self.pipeline()) as lessons:
+            lessons.take(())
         return pipeline
 
 

@@ -58,9 +58,17 @@ def filter(setup: Setup, user: str | None) -> None:
 def _judged(raw: bytes, setup: Setup, envelope: Envelope) -> Verdict:
     import asyncio
 
+    from ..mail.reading import read
     from ..pacing import Pace
+    from ..policy.aliases import audience_of
+    from ..policy.users import users_in
+    from .lessons import Lessons
 
-    return asyncio.run(setup.taught_pipeline().scan(raw[envelope_length(raw) :], envelope, Pace()))
+    raw, pipeline, users = raw[envelope_length(raw) :], setup.pipeline(), envelope.recipients
+    with Lessons(pipeline) as lessons:
+        audience = audience_of(users, read(raw, envelope, pipeline.config), True) if users else ()
+        lessons.take(users_in(audience))
+    return asyncio.run(pipeline.scan(raw, envelope, Pace()))
 
 
 def _pass_unscanned(raw: bytes, config: Config, fault: str) -> NoReturn:

@@ -1,7 +1,7 @@
 """`mailsift learn`: give lessons, and print a receipt for each.
 
-With `--socket` it runs as Dovecot's user for each message that someone moves, so that path reads
-no settings and loads no model.
+With `--socket` it runs as Dovecot's user while someone waits, so that path reads no settings and
+loads no model.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from ..mail.values import LONGEST_USER
 from ..sources.messages import Sources
 from .common import FILE, Setup, setup_options, warn
 
-Teach = Callable[[bytes], tuple[str, float, float]]
+Teach = Callable[[bytes], tuple[str, float, float, str]]
 
 _RECEIPTS = {
     "learned": "learned as {label}, score {before:.1f} -> {after:.1f}",
@@ -75,9 +75,11 @@ def learn(
     lesson, label = None if forget else spam, "spam" if spam else "ham"
     with Sources() as reader, _teacher(setup, socket, spool, lesson, user or "") as teach:
         for name, raw in reader.each(sources):
-            outcome, before, after = teach(raw)
+            outcome, before, after, caveat = teach(raw)
             receipt = _RECEIPTS[outcome].format(label=label, before=before, after=after)
             click.echo(printable(f"{receipt}  {name}"))
+            if caveat:
+                click.echo(printable(f"    {caveat}"))
         for line in reader.skipped.lines():
             warn(f"skipped {line}")
 
@@ -90,18 +92,18 @@ def _teacher(
         from ..service.lesson_socket import hand_in
         from ..service.lesson_spool import leave
 
-        def through_socket(raw: bytes) -> tuple[str, float, float]:
+        def through_socket(raw: bytes) -> tuple[str, float, float, str]:
             # The spool goes first, so that no lesson overtakes one that waits there.
             if spool:
                 try:
                     leave(spool, raw, spam, user)
-                    return "spooled", 0.0, 0.0
+                    return "spooled", 0.0, 0.0, ""
                 except FileNotFoundError:
                     pass  # a site may do without one, and `doctor` tells of it
                 except OSError as error:
                     warn(f"{spool}: {error.strerror}; trying the socket")
             answer = hand_in(socket, raw, spam, user)
-            return answer.outcome, answer.before, answer.after
+            return answer.outcome, answer.before, answer.after, answer.caveat
 
         yield through_socket
         return
@@ -111,7 +113,7 @@ def _teacher(
 
     pipeline, teacher = setup.pipeline(), None
 
-    def teach(raw: bytes, store: Store) -> tuple[str, float, float]:
+    def teach(raw: bytes, store: Store) -> tuple[str, float, float, str]:
         nonlocal teacher
         teacher = Teacher.reusing(teacher, store, pipeline)
         return teacher.teach(raw, spam, user, "learn")

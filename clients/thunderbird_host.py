@@ -23,7 +23,6 @@ from ..mail.old_verdicts import OURS, read_marks
 from ..mail.printable import printable
 from ..mail.reading import Reading
 from ..model.file import load_model
-from ..model.lessons import SITE
 from ..model.scorer import Model
 from ..pipeline import Pipeline, open_model
 from ..reloading import Reloader
@@ -61,7 +60,7 @@ class Host:
             if request.action == "check":
                 traffic = Traffic()
                 pipeline = pipeline.heard_by(traffic.note)
-                Follower().follow(pipeline, store, only=SITE)
+                Follower().follow(pipeline, store, only=())
                 reply = _check(pipeline, store, request.mail)
                 # A message that is opened again and again must not pass for common mail.
                 if (checksum := checksum_of(request.mail)) not in self._counted:

@@ -182,6 +182,7 @@ class Senders(Table, frozen=True):
     allow: tuple[str, ...] = ()
     block: tuple[str, ...] = ()
     allow_unverified: tuple[str, ...] = ()
+    trusted: tuple[str, ...] = ()
 
 
 class Recipient(Senders, frozen=True):

@@ -4,16 +4,18 @@ import functools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 
 import numpy as np
 from starlette.exceptions import HTTPException
 
+from ..learning.audiences import verdict_for
 from ..learning.fingerprints import digest_of
 from ..mail.values import Verdict
 from ..pipeline import Pipeline
 from ..policy.recipients import Thresholds
+from ..policy.users import Addressee
 from ..store import overview
 from ..store.database import Store
 from ..store.engine import Row
@@ -34,6 +36,7 @@ _PERIODS = {  # the length of a bar, the number of bars, and how a bar is named
 _FATES = {  # in the order in which a bar stacks them
     "passed": "Let through",
     "tagged": "Tagged as spam",
+    "mixed": "Tagged for some of its people",
     "refused": "Refused",
     "caught": "Caught by a honeypot",
     "deferred": "Deferred",
@@ -64,7 +67,6 @@ def traffic(pipeline: Pipeline, query: Query) -> Values:
         "top": _round_up(max(2, *(count.total() for count in counts))),
         "totals": totals,
         "fates": {fate: name for fate, name in _FATES.items() if totals[fate]},
-        "per_user": pipeline.config.delivery is not None,
         "estimated": estimated,
         "lessons": latest,
         "senders": senders,
@@ -122,7 +124,7 @@ def threshold(pipeline: Pipeline, query: Query) -> Values:
 
 
 def _judged_anew(
-    pipeline: Pipeline, store: Store, rows: list[Row]
+    pipeline: Pipeline, store: Store, rows: Sequence[Row]
 ) -> list[tuple[Row, Verdict | None]]:
     """Each lesson, with the verdict that its message would get now, if it can be had."""
 
@@ -135,8 +137,8 @@ def _judged_anew(
         except DamagedError:
             return None
         envelope = mail.envelope._replace(recipients=(owner,) if owner else ())
-        verdict = pipeline.judge(mail.raw, envelope, evidence=mail.evidence)
-        return None if verdict.unscanned else verdict
+        examined = pipeline.examine(mail.raw, envelope, evidence=mail.evidence)
+        return examined and verdict_for(owner, examined, pipeline, store)
 
     return [(row, judge(row)) for row in rows]
 
@@ -149,7 +151,7 @@ def _turning(pipeline: Pipeline, lower: float, upper: float) -> Callable[[float,
 
     @functools.cache
     def own(recipients: str) -> list[float | None]:
-        return [thresholds.of(json.loads(recipients)) for thresholds in both]
+        return [thresholds.of((*map(Addressee, json.loads(recipients)),)) for thresholds in both]
 
     def turns(score: float, recipients: str) -> bool:
         low, high = own(recipients)

@@ -1,5 +1,6 @@
 """The page Check: what `mailsift check` says of a pasted message, or of those in a file."""
 
+import contextlib
 import re
 import tempfile
 from email import message_from_string
@@ -9,11 +10,12 @@ from pathlib import Path
 from starlette.exceptions import HTTPException
 
 from ..errors import MailsiftError
+from ..learning.audiences import verdict_for
 from ..mail.decoding import encode_text
 from ..mail.values import LONGEST_USER, Envelope
 from ..pipeline import Pipeline
 from ..sources.messages import Sources
-from .asking import Values
+from .asking import Values, open_store
 
 MOST_CHECKED = 2 * 1024 * 1024  # bytes
 MOST_MESSAGES = 20
@@ -32,8 +34,13 @@ def check(pipeline: Pipeline, file: bytes, pasted: str, user: str) -> Values:
     messages = _messages_in(raw) if raw else []
     envelope = Envelope(recipients=(user,) if user else ())
     examined = [pipeline.examine(each, envelope, True) for each in messages[:MOST_MESSAGES]]
+    with open_store(pipeline) if user else contextlib.nullcontext() as store:
+        results = [
+            each and (each.reading.subject, verdict_for(user, each, pipeline, store, explain=True))
+            for each in examined
+        ]
     return {
-        "results": [each and (each.reading.subject, each.verdict) for each in examined],
+        "results": results,
         "more": len(messages) > MOST_MESSAGES,
         "empty": not raw,
         "damaged": not file and "\ufffd" in pasted,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from email.utils import parseaddr
 
 import tomlkit
 from starlette.exceptions import HTTPException
@@ -9,16 +10,16 @@ from starlette.exceptions import HTTPException
 from ..config.lists import spelled
 from ..errors import MailsiftError
 from ..learning.teacher import Teacher
-from ..mail.address_fields import first_mailbox
 from ..mail.evidence import Evidence
 from ..mail.sender import vouches_for
 from ..mail.values import Reason, Trace
 from ..model.lessons import SITE
 from ..pipeline import Pipeline
 from ..store import traces
+from ..store.copies import copies_of, reasons_of, ways_of
 from ..store.database import Store
 from ..store.engine import Row
-from ..store.lessons import forget_lesson
+from ..store.outcomes import as_delivered
 from ..store.serialise import evidence_from
 from .asking import Query, Values, choice, open_store
 
@@ -28,7 +29,7 @@ _DECISIVE = 6  # reasons, besides those of no points, which are remarks
 def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
     with open_store(pipeline) as store:
         row, trace = _row(store, number), traces.trace_of(store, number)
-        lessons = traces.lessons_on(store, row["key"])
+        lessons, copies = traces.lessons_on(store, row["key"]), copies_of(store, row)
     quotes = trace.quotes if trace else {}
     reasons = [
         Reason(name, points, text + quotes.get(name, ""))
@@ -37,7 +38,10 @@ def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
     weighty = [reason for reason in reasons if reason.name != "BASELINE"][:_DECISIVE]
     evidence = evidence_from(row["evidence"])
     return {
-        "row": row,
+        "row": as_delivered(row, copies),
+        "at_entrance": row,
+        "copies": [(copy, ways_of(copy), reasons_of(copy)) for copy in copies],
+        "users": _users(trace, copies),
         "envelope": json.loads(row["envelope"]),
         "recipients": json.loads(row["recipients"]),
         "decisive": [reason for reason in reasons if reason in weighty or not reason.points],
@@ -60,14 +64,21 @@ def mark(pipeline: Pipeline, number: int, form: Query) -> str:
         row = _row(store, number)
         if said == "undo":
             if user in (each["user"] for each in traces.lessons_on(store, row["key"])):
-                forget_lesson(store, user, row["key"], bool(pipeline.config.store))
+                Teacher(store, pipeline).undo(user, row["key"])
             return f"/journal/{number}?undone#lessons"
         if (trace := traces.trace_of(store, number)) is None:
             raise HTTPException(409, "Too little is kept of this message. Use: mailsift learn")
-        if user not in (SITE, *trace.users):
+        if user not in (SITE, *_users(trace, copies_of(store, row))):
             raise HTTPException(400, "The user must be one of the message's recipients.")
         Teacher(store, pipeline).teach_entry(row, trace, said == "spam", user, "dashboard")
     return f"/journal/{number}#lessons"
+
+
+def _users(trace: Trace | None, copies: list[Row]) -> list[str]:
+    """Those for whom it can be marked: its recipients, and the mailboxes behind them."""
+    return [
+        *dict.fromkeys([*(trace.users if trace else ()), *(each["mailbox"] for each in copies)])
+    ]
 
 
 def _row(store: Store, number: int) -> Row:
@@ -80,14 +91,14 @@ def _list_entries(
     row: Row, trace: Trace | None, evidence: Evidence | None
 ) -> Iterator[tuple[str, str, str]]:
     """The list, the table and the entry, as TOML, that would settle this author's mail."""
-    address = first_mailbox(row["author"].encode().decode("latin-1")).address
+    address = row["address"] or (trace and trace.author) or parseaddr(row["author"])[1]
     try:
-        author = spelled(trace.author if trace else address)
+        author = spelled(address)
     except MailsiftError:
         return
     if "@" in author:
         vouched = vouches_for(evidence, author.rpartition("@")[2])
         users = [user for user in (trace.users if trace else ()) if "@" in user]
         own = f"recipients.{tomlkit.string(users[0]).as_string()}" if len(users) == 1 else ""
-        for key in ("allow" if vouched else "allow_unverified", "block"):
+        for key in (*(("trusted", "allow") if vouched else ("allow_unverified",)), "block"):
             yield key, own, tomlkit.string(author).as_string()

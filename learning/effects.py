@@ -12,7 +12,8 @@ from ..features.extract import sample_from
 from ..features.groups import Slots, vectorise
 from ..mail.reading import read
 from ..model.authors import author_of, hashed
-from ..model.lessons import EFFECT, EFFECT_VERSION, MARK, Layer, Records, likeness_of
+from ..model.lessons import EFFECT, EFFECT_VERSION, Layer, likeness_of, mark_from
+from ..model.near_duplicates import Records, Wording
 from ..model.scorer import Model
 from ..policy.users import user_named
 from ..store import effects, lessons
@@ -34,11 +35,14 @@ def as_records(rows: Iterable[bytes]) -> Records:
     return np.frombuffer(b"".join(rows), EFFECT)
 
 
-def marked(owner: str, spam: bool, likeness: bytes) -> Records:
+def marked(owner: str, spam: bool, likeness: bytes, spares_sender: bool) -> Records:
     """One effect, as yet without its lesson's id, its score and its step."""
     effect = np.zeros(1, EFFECT)
-    effect["mark"] = np.frombuffer(likeness, MARK)
+    effect["mark"] = mark_from(likeness)
     effect["mark"]["owner"], effect["mark"]["spam"] = hashed(owner), spam
+    if spares_sender:
+        effect["mark"]["vouched"] = effect["mark"]["domain"] = 0
+        effect["mark"]["strict"] = True
     return effect
 
 
@@ -65,11 +69,12 @@ class LayerFitter:
 
         spam, seen = bool(effect["mark"]["spam"][0]), self._commonness
         reported = [other for was_spam, other in self._last if was_spam]
-        slots, points = step_for(
-            vector, spam, self._model, self.layer, reported, seen.of(vector), seen.messages
-        )
         effect["slots"] = effect["points"] = 0
-        effect["slots"][0, : len(slots)], effect["points"][0, : len(slots)] = slots, points
+        if not effect["mark"]["strict"][0]:  # or it would move what the sender's good mail has too
+            slots, points = step_for(
+                vector, spam, self._model, self.layer, reported, seen.of(vector), seen.messages
+            )
+            effect["slots"][0, : len(slots)], effect["points"][0, : len(slots)] = slots, points
         effect["mark"]["score"] = self._model.score(vector)
         self._last.append((spam, vector))
         self.layer = self.layer.plus(effect)
@@ -92,7 +97,7 @@ def _studied(row: Row, model: Model, config: Config) -> tuple[str, bytes, Slots 
     example = lessons.example_of(row)
     reading = read(example.raw, example.envelope, config).given(example.evidence)
     vector = vectorise(sample := sample_from(reading, model.features))
-    likeness = likeness_of(sample, vector, author_of(reading))
+    likeness = likeness_of(Wording(vector, reading.subject).sketch(sample), author_of(reading))
     return user_named(row["user"], reading.message), likeness, vector
 
 
@@ -117,7 +122,7 @@ def fit_lacking(store: Store, model: Model, config: Config) -> None:
                 as_records(effects.between(store, own, 0, effects.revision(store, own)[1]))
             )
             fitters = {owner: LayerFitter.resuming(store, model, commonness, owner, layer)}
-        effect = marked(owner, bool(row["spam"]), likeness)
+        effect = marked(owner, bool(row["spam"]), likeness, bool(row["spares_sender"]))
         effect["mark"]["lesson"] = number
         if vector is not None:
             fitters[owner].add(effect, vector)

@@ -2,19 +2,21 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..model.lessons import SITE, Layer, Taught
 from ..pipeline import Pipeline
+from ..policy.aliases import Aliases
 from ..policy.correspondents import Correspondents
 from ..policy.decision import Learned
-from ..store import correspondents as written_to
-from ..store import effects
+from ..store import aliases, correspondents, effects
 from ..store.database import Store, StoreError
 from .effects import as_records, basis_of, fit_lacking
 
-CORRESPONDENTS_SHARE = 0.02  # of the time, at most, goes to reading the correspondents
+T = TypeVar("T")
+
+TABLE_SHARE = 0.02  # of the time, at most, goes to reading each table that mail keeps changing
 
 
 class _Read(NamedTuple):
@@ -36,10 +38,29 @@ class _Read(NamedTuple):
         return _Read(Layer().plus(whole, steps), of, (len(whole), last))
 
 
-class Follower:
-    """For one thread, while another may be scoring."""
+class _Table(Generic[T]):
+    """One that is read whole when it has changed. The larger it is, the less often."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, revision: Callable[[Store], object], read: Callable[[Store], T], empty: T
+    ) -> None:
+        self._revision, self._read, self._value = revision, read, empty
+        self._seen: Any = None
+        self._due = 0.0
+
+    def anew(self, store: Store, prompt: bool = False) -> T:
+        if (began := time.monotonic()) >= self._due or prompt:
+            if (latest := self._revision(store)) != self._seen:
+                self._value, self._seen = self._read(store), latest
+            self._due = began + (time.monotonic() - began) / TABLE_SHARE
+        return self._value
+
+
+class Follower:
+    """For one thread, while another may be scoring. A `prompt` one never lags behind on aliases."""
+
+    def __init__(self, prompt: bool = False) -> None:
+        self._prompt = prompt
         self._forget(None)
 
     def _forget(self, source: tuple[Store, int] | None) -> None:
@@ -48,21 +69,26 @@ class Follower:
         self._recent = _Read()
         self._taught: Taught | None = None
         self._seen: tuple[int, int] | None = None
-        self._correspondents: Correspondents | None = None
-        self._correspondents_seen: object = None
-        self._correspondents_due = 0.0
+        self._aliases = _Table(aliases.revision, lambda s: Aliases(aliases.entries(s)), Aliases())
+        self._correspondents = _Table(
+            correspondents.revision,
+            lambda store: Correspondents(correspondents.entries(store)),
+            Correspondents(),
+        )
 
-    def follow(self, pipeline: Pipeline, store: Store, only: str | None = None) -> None:
-        """All users' lessons, or `only` those that count for one. Raises StoreError."""
+    def follow(self, pipeline: Pipeline, store: Store, only: Collection[str] | None = None) -> None:
+        """All users' lessons, or `only` those that count for these. Raises StoreError."""
         basis = basis_of(pipeline.model.features)
         if new := self._source != (store, basis):
             self._forget((store, basis))
         if new or only is None:
             with contextlib.suppress(StoreError):  # a full disk must not cost the other lessons
                 fit_lacking(store, pipeline.model, pipeline.config)
+        known = self._aliases.anew(store, self._prompt)
         if only is not None:
-            self._owners = {name: self._owners[name] for name in self._owners.keys() & {only, SITE}}
-            self._read(store, basis, {only, SITE})
+            owners = {SITE, *only}.union(*map(known.members, only))
+            self._owners = {name: self._owners[name] for name in self._owners.keys() & owners}
+            self._read(store, basis, owners)
         elif (now := effects.revision(store, effects.of_all(basis))) != self._seen:
             self._read(store, basis, effects.owners_after(store, basis, (self._seen or (0, 0))[1]))
             if sum(read.revision[0] for read in self._owners.values()) != now[0]:  # some have gone
@@ -70,7 +96,9 @@ class Follower:
                 changed = [o for o, read in self._owners.items() if left.get(o) != read.revision]
                 self._read(store, basis, changed)
             self._seen = now
-        pipeline.learned = Learned(self._taught, self._written_to(pipeline, store))
+        noted = pipeline.config.learning.correspondents
+        written_to = self._correspondents.anew(store) if noted else Correspondents()
+        pipeline.learned = Learned(self._taught, written_to, known)
 
     def unlearn(self, pipeline: Pipeline) -> None:
         """The store is gone, and so is what it taught."""
@@ -87,14 +115,3 @@ class Follower:
         self._taught = (
             Taught(layers, self._recent.layer) if layers or self._recent.revision[0] else None
         )
-
-    def _written_to(self, pipeline: Pipeline, store: Store) -> Correspondents | None:
-        if not pipeline.config.learning.correspondents:
-            return None
-        if (began := time.monotonic()) >= self._correspondents_due:
-            if (latest := written_to.revision(store)) != self._correspondents_seen:
-                known = Correspondents(written_to.entries(store)) if latest[0] else None
-                self._correspondents, self._correspondents_seen = known, latest
-            # Each outgoing message changes them, so a large table is read less often.
-            self._correspondents_due = began + (time.monotonic() - began) / CORRESPONDENTS_SHARE
-        return self._correspondents

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from ..model.lessons import SITE
 from ..model.training.corpus import Corpus, Rows, read_corpora
 from ..model.training.executor import Executor, in_process
 from ..store.database import Store
-from ..store.lessons import bodiless_lessons, stored_lessons
+from ..store.lessons import bodiless_lessons, sparing_reports, stored_lessons
 from ..store.samples import stored_samples
 from .sampler import key_of_example
 from .training import MOST_HELD_OUT
@@ -24,6 +25,7 @@ class Material(NamedTuple):
     corpus: Corpus
     keys: list[str]
     names: list[str]
+    sparing: frozenset[str] = frozenset()  # the keys of reports that spare their senders
 
     def part(self, rows: Rows) -> "Material":
         keys, names = ([each[row] for row in rows.tolist()] for each in (self.keys, self.names))
@@ -74,17 +76,22 @@ def read_lessons(store: Store, config: Config, last: int) -> Material:
         (np.frombuffer(row["vector"], "<u4") for row in rows),
         np.array([row["spam"] for row in rows], bool),
         [""] * len(rows),
+        senders=np.array([crc32(row["address"].encode()) for row in rows], np.uint32),
         owners=[login_of(row["user"]) for row in rows],
     )
     lessons = Material(corpus, [keys[name] for name in names], names).then(
         Material(bodiless, [row["key"] for row in rows], [f"lesson {row['id']}" for row in rows])
     )
     lessons.corpus.taught[:] = True
-    return lessons
+    return lessons._replace(sparing=sparing_reports(store))
 
 
 def combine(mail: Material, lessons: Material) -> Material:
-    """A lesson takes the place of a copy with the other label, unless that is someone else's."""
+    """A lesson takes the place of a copy with the other label, unless that is someone else's.
+
+    A report that spares its sender is left out if there is no good mail of that sender to set
+    against it, or the fit would blame all that they write.
+    """
     said = defaultdict(list)
     for key, *word in zip(lessons.keys, lessons.corpus.owners, lessons.corpus.spam, strict=True):
         said[key].append(word)
@@ -92,4 +99,10 @@ def combine(mail: Material, lessons: Material) -> Material:
         not any(other != spam and (not owner or user in (owner, SITE)) for user, other in said[key])
         for key, owner, spam in zip(mail.keys, mail.corpus.owners, mail.corpus.spam, strict=True)
     ]
-    return mail.part(np.flatnonzero(stands)).then(lessons)
+    whole = mail.part(np.flatnonzero(stands)).then(lessons)
+    corpus = whole.corpus
+    sparing = (
+        corpus.taught & corpus.spam & np.array([k in lessons.sparing for k in whole.keys], bool)
+    )
+    left_out = sparing & ~np.isin(corpus.senders, np.setdiff1d(corpus.senders[~corpus.spam], [0]))
+    return whole.part(np.flatnonzero(~left_out)) if left_out.any() else whole

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from ..mail.mime import Message
 from ..mail.route import as_queued
+from ..mail.sender import from_mailbox
 from ..mail.values import Example
 from ..store.samples import MOST_OF_A_CLASS, Packed
-from ..store.serialise import message_key, pack
+from ..store.serialise import address_of, message_key, pack
 
 
 def key_of_example(example: Example) -> str:
@@ -15,10 +16,9 @@ def key_of_example(example: Example) -> str:
 
 
 def packed(example: Example, number: int, mark: str = "") -> Packed:
-    key = key_of_example(example)
-    return Packed(
-        number, key, example.spam, example.category, pack(example.raw), mark, example.owner
-    )
+    message, (_, raw, spam, category, *_) = Message(as_queued(example.raw)), example
+    key, address = message_key(message), address_of(from_mailbox(message))
+    return Packed(number, key, spam, category, pack(raw), mark, example.owner, address)
 
 
 class Sampler:

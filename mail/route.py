@@ -7,6 +7,7 @@ first relay that we do not trust, so training sees what serving saw.
 
 import ipaddress
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Route(NamedTuple):
     forwarded: bool = False  # a declared forwarder's hop was passed over
     recipient_domains: tuple[str, ...] = ()  # as the relay named them; none if that is not known
     complete: bool = True  # False if there were more than MAX_HOPS
+    sent_to: str = ""  # the relay's one recipient, if our own server has recorded it
 
     @property
     def sender_domain(self) -> str:
@@ -73,18 +75,26 @@ def _with_ascii_domain(address: str) -> str:
     return local + at + ascii_name(domain)
 
 
-def _recipient_domains(envelope: Envelope, own: Fields) -> tuple[str, ...]:
+def _addresses(texts: Iterable[str]) -> list[str]:
+    return [_with_ascii_domain(a.strip("<> .")) for a in texts if "@" in a and _is_whole(a)]
+
+
+def _sent_to(field: str) -> str:
+    """The `for` clause of a Received field. All that the client said of itself precedes the id."""
+    last = "" if field.endswith(CUT) else field.rpartition(" id ")[2]
+    named = [] if '"' in last else _addresses(map(from_field, _FOR.findall(last)[-1:]))
+    return named[0] if named else ""
+
+
+def _recipient_domains(envelope: Envelope, own: Fields, sent_to: str = "") -> tuple[str, ...]:
     """From the record that is nearest to the relay's RCPT, since aliases rewrite the later ones."""
-    # All that the client said of itself stands before the queue id.
-    last = own[-1][1].rpartition(" id ")[2] if own and not own[-1][1].endswith(CUT) else ""
     records = [
-        [*map(from_field, _FOR.findall(last)[-1:])] if '"' not in last else [],
+        [sent_to],
         envelope.recipients,
         *([from_field(v) for name, v in own if name == field][-1:] for field in _DELIVERY_FIELDS),
     ]
     for addresses in records:
-        whole = [a for a in addresses if "@" in a and _is_whole(a)]
-        if found := [_with_ascii_domain(a.strip("<> .")) for a in whole]:
+        if found := _addresses(addresses):
             return tuple(dict.fromkeys(address.rpartition("@")[2] for address in found))
     return ()
 
@@ -162,6 +172,9 @@ def trace(
         hops[first] = hop_from("", "", hops[first][0].helo), hops[first][1]
     relay = client if is_stranger(client) and client.helo else hops[first][0]
     own_fields = message.fields.index(received[first]) + 1
-    domains = _recipient_domains(envelope, message.fields[:own_fields])
+    sent_to = _sent_to(received[first][1])
+    domains = _recipient_domains(envelope, message.fields[:own_fields], sent_to)
     relay = replace(relay, by="", protocol="")
-    return Route(relay, hops[first + 1 :], own_fields, sender, forwarded, domains, complete)
+    return Route(
+        relay, hops[first + 1 :], own_fields, sender, forwarded, domains, complete, sent_to
+    )

@@ -5,7 +5,8 @@ unless the route or a check bears it out.
 """
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from .address_fields import ADDRESS, Mailbox, first_mailbox, respelled
 from .domains import is_free_mail, is_known, is_under, registered
@@ -19,21 +20,23 @@ _SIGNER = re.compile(r"(?:^|;)\s*d\s*=\s*([^;\s]{1,253})")
 _POSTING = re.compile(r"(?:mailto:|^list )([^\s<>@;?]{1,200}@[\w.-]{1,253})")
 
 
-class Sender(NamedTuple):
-    name: str
-    address: str  # the first in From, or ""
-    domain: str
-    plain: bool  # From is that one address, and readers cannot differ on it
-    home: str  # the registered domain
-    reply_to: Mailbox
-    claimed_signers: frozenset[str]  # the registered domains that its signatures name, unchecked
-    vouched: bool  # SPF or DKIM passed for the domain, and From is plain
-    free_mail: bool
-    known: bool  # the domain is a well-known site's, and no free mail
-    service: bool  # it sends for strangers from one address, each under their own name
-    alias: bool  # an alias service passed it on under the name of whoever wrote to the alias
-    mailing_list: str  # the address of the list that sent it, or ""
-    relayed: bool  # it was addressed to another, and a third party brought it
+class Sender(Struct, frozen=True, gc=False, omit_defaults=True):
+    """It is stored, so a new field needs a default."""
+
+    name: str = ""
+    address: str = ""  # the first in From
+    domain: str = ""
+    plain: bool = False  # From is that one address, and readers cannot differ on it
+    home: str = ""  # the registered domain
+    reply_to: Mailbox = Mailbox("", "", "", False)
+    claimed_signers: frozenset[str] = frozenset()  # the domains that its signatures name, unchecked
+    vouched: bool = False  # SPF or DKIM passed for the domain, and From is plain
+    free_mail: bool = False
+    known: bool = False  # the domain is a well-known site's, and no free mail
+    service: bool = False  # it sends for strangers from one address, each under their own name
+    alias: bool = False  # an alias service passed it on under the name of whoever wrote to it
+    mailing_list: str = ""  # the address of the list that sent it
+    relayed: bool = False  # it was addressed to another, and a third party brought it
 
     @property
     def writes_for_another(self) -> bool:

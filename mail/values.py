@@ -1,7 +1,7 @@
 """The values that every layer shares."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -34,7 +34,7 @@ class Reason(Struct, frozen=True, gc=False, array_like=True):
     text: str  # plain words; may quote the message, so escape it for its destination
 
 
-def total_points(reasons: list[Reason]) -> float:
+def total_points(reasons: Iterable[Reason]) -> float:
     return math.fsum([reason.points for reason in reasons])
 
 
@@ -42,9 +42,11 @@ class Heading(NamedTuple):
     """What the journal knows a message by."""
 
     key: str
-    author: str
-    subject: str
+    author: str = ""  # From, as a reader sees it
+    subject: str = ""
     message_id: str = ""
+    address: str = ""  # the one in From
+    likeness: bytes = b""  # a lesson's mark, without its owner and class
 
 
 class Fate(NamedTuple):
@@ -62,11 +64,12 @@ class Trace(Struct, frozen=True, gc=False):
 
     features: str  # the name of those that `vector` was made with
     vector: bytes  # packed
-    likeness: bytes  # a lesson's mark, without its owner and class
+    likeness: bytes  # as its heading has it
     author: str  # the address that lists go by
     users: tuple[str, ...]
     quotes: dict[str, str]  # what to add to the text of the weightiest reasons, by name
-    rest: float | None  # points besides the model's and the lessons'; None if it was overruled
+    rest: float | None  # points of its case besides those of `vector`; None if not known
+    case: bytes = b""  # packed, without its reasons
 
 
 class Verdict(NamedTuple):
@@ -85,6 +88,8 @@ class Verdict(NamedTuple):
     action: Literal["reject", "junk", "accept"] | None = None  # if a rule forces one
     model: str = ""  # the digest of the model that scored it; only from the daemon
     trace: Trace | None = None  # with `heading`, if there is a dashboard
+    case: bytes = b""  # packed, if there is a delivery stage to hand it to
+    copies: "tuple[Copy, ...]" = ()  # from the delivery stage: one for each recipient
 
     @property
     def outcome(self) -> str:
@@ -98,6 +103,15 @@ class Verdict(NamedTuple):
     def failed(cls, why: str, threshold: float = 0.0, own_id: str = "") -> "Verdict":
         """The verdict on mail that goes on without a score."""
         return cls(False, 0.0, 0.0, threshold, unscanned=why, own_id=own_id)
+
+
+class Copy(NamedTuple):
+    """A message as it is due to one mailbox."""
+
+    address: str
+    ways: tuple[tuple[str, ...], ...]  # each with its aliases; several if we cannot tell which
+    sent_to: tuple[str, ...]  # the message's recipients, before aliases were expanded
+    verdict: Verdict
 
 
 class Example(NamedTuple):

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Literal, Protocol
 
 from ..config.settings import Config
-from ..mail.values import Envelope, Fate, Feedback, Scan, Verdict
+from ..mail.values import Copy, Envelope, Fate, Feedback, Scan, Verdict
 from ..policy.refusal import Refusal
 from .access import is_allowed
 from .budget import Budget, Tenant
@@ -37,6 +37,8 @@ class Counters(Protocol):
     def unscanned(self, envelope: Envelope, verdict: Verdict, size: int) -> None: ...
 
     def settled(self, envelope: Envelope, verdict: Verdict, fate: Fate) -> None: ...
+
+    def delivered(self, queue_id: str, copy: Copy, fate: Fate) -> None: ...
 
 
 class Watch(Protocol):

@@ -10,9 +10,10 @@ from ..mail.reading import Reading
 class Author(NamedTuple):
     """Each is a hash, or 0 if there is nothing of the kind to go by."""
 
-    vouched: int  # the address, if SPF or DKIM vouches for it and no third party brought it
-    path: int  # the address, with the way that its mail comes
-    domain: int  # that of a vouched address, unless strangers or our own users share it
+    vouched: int = 0  # the address, if SPF or DKIM vouches for it and no third party brought it
+    path: int = 0  # the address, with the way that its mail comes
+    domain: int = 0  # that of a vouched address, unless strangers or our own users share it
+    newsletter: int = 0  # a vouched address, as the sender of one list that readers can leave
 
 
 def hashed(*parts: object) -> int:
@@ -35,11 +36,13 @@ def _way(reading: Reading) -> tuple[str, bool]:
 def author_of(reading: Reading) -> Author:
     sender = reading.sender
     if not sender.address:
-        return Author(0, 0, 0)
+        return Author()
     path = hashed(sender.address, *_way(reading))
     if not sender.vouched or sender.mailing_list or (sender.service and sender.relayed):
-        return Author(0, path, 0)
+        return Author(path=path)
     vouched = hashed(sender.address, sender.name.lower() if sender.service else "")
     ours = sender.home in map(registered, reading.route.recipient_domains)
     shared = sender.free_mail or sender.service or ours
-    return Author(vouched, path, 0 if shared else hashed(sender.home))
+    fields = reading.message.first
+    newsletter = hashed(vouched, fields.get("list-id")) if "list-unsubscribe" in fields else 0
+    return Author(vouched, path, 0 if shared else hashed(sender.home), newsletter)

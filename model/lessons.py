@@ -6,49 +6,80 @@ lessons do both for that user alone, and the admin's for everyone. For other peo
 vote on mail that says the same, and one vote is worth next to nothing.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features.groups import Sample, Slots
+from ..features.groups import INDEX, Slots
 from ..mail.values import Reason
 from . import points
 from .authors import Author, hashed
-from .near_duplicates import SKETCH, near_duplicates, sketch_of
+from .near_duplicates import BANNER, LONG, SKETCH, Records, Sketch, Wording
 from .scorer import Floats, Weights, feature_values
 
 SITE = ""  # the user of the admin's lessons
 STEP = 64  # features that one lesson moves
-LESSON_REASONS = ("LESSONS", "REPORTED_DOMAIN", "REPORTED", "LEARNED_SPAM", "LEARNED_HAM")
+_PHRASES = INDEX["PHRASES"]
+_OF_WORDS = np.isin([*INDEX], ("TEXT", "WORDS", "PHRASES", "PUNCTUATION"))
 
-# These two are stored. A change to either needs a new EFFECT_VERSION.
-EFFECT_VERSION = 1
+# These two are stored. A change to either needs a new EFFECT_VERSION. A mark grows only at its end,
+# and by fields that may be 0, since a lesson without a body keeps the mark that it was given with.
+EFFECT_VERSION = 2
 MARK = np.dtype(
     [
         ("lesson", "<i8"),
         ("owner", "<u8"),
-        *((name, "<u8") for name in Author._fields),
+        *((name, "<u8") for name in ("vouched", "path", "domain")),
         ("sketch", "<u4", SKETCH),
         ("score", "<f4"),  # that the model gave it
         ("stretch", "u1"),
         ("spam", "?"),
+        ("newsletter", "<u8"),
+        ("subject", "<u8"),
+        ("length", "<u2"),
+        ("in_subject", "u1"),
+        ("strict", "?"),  # a report that spares its sender, whose other mail may look much the same
     ],
     align=True,
 )
 EFFECT = np.dtype([("mark", MARK), ("slots", "<u4", STEP), ("points", "<f2", STEP)])
 
-Records = NDArray[Any]
 
-
-def likeness_of(sample: Sample, vector: Slots, author: Author) -> bytes:
+def likeness_of(sketch: Sketch, author: Author) -> bytes:
     """A mark that has only what the message itself gives: its sketch and its author."""
     mark = np.zeros(1, MARK)
-    mark["sketch"], mark["stretch"] = sketch_of(sample, vector)
-    for name, value in author._asdict().items():
+    for name, value in (sketch._asdict() | author._asdict()).items():
         mark[name] = value
     return mark.tobytes()
+
+
+def mark_from(likeness: bytes) -> Records:
+    return np.frombuffer(likeness.ljust(MARK.itemsize, b"\0"), MARK).copy()
+
+
+def author_in(mark: Records) -> Author:
+    return Author(*(int(mark[name][0]) for name in Author._fields))
+
+
+class Values(NamedTuple):
+    """Those of a message's features, as steps count them.
+
+    A short note may share one report's words by a banner or by padding. So there a word counts
+    only as far as further reports have moved it too.
+    """
+
+    vector: Slots
+    every: Floats
+    doubted: Floats
+
+    @staticmethod
+    def of(vector: Slots) -> "Values":
+        values, counts = feature_values(vector)
+        shortness = np.interp(counts[_PHRASES], (BANNER, LONG), (1, 0))
+        return Values(vector, values, values * (shortness * _OF_WORDS).repeat(counts))
 
 
 class Layer(NamedTuple):
@@ -57,6 +88,7 @@ class Layer(NamedTuple):
     marks: Records = np.zeros(0, MARK)
     slots: Slots = np.zeros(0, np.uint32)
     weights: Weights = np.zeros(0, np.float32)
+    largest: Weights = np.zeros(0, np.float32)  # of the steps toward spam in each weight
 
     def plus(self, effects: Records, steps: bool = True) -> "Layer":
         marks = np.concatenate((self.marks, effects["mark"]), dtype=MARK)
@@ -67,8 +99,10 @@ class Layer(NamedTuple):
         absent = new[self.slots.searchsorted(new) == self.slots.searchsorted(new, "right")]
         places = self.slots.searchsorted(absent)
         slots, weights = np.insert(self.slots, places, absent), np.insert(self.weights, places, 0)
-        weights[slots.searchsorted(new)] += np.bincount(where, effects["points"][moved], len(new))
-        return Layer(marks, slots, weights)
+        largest, changed = np.insert(self.largest, places, 0), slots.searchsorted(new)
+        weights[changed] += np.bincount(where, effects["points"][moved], len(new))
+        np.maximum.at(largest, changed[where], effects["points"][moved].astype(np.float32))
+        return Layer(marks, slots, weights, largest)
 
     def at(self, vector: Slots) -> Floats:
         """The weight of each of these features."""
@@ -78,15 +112,23 @@ class Layer(NamedTuple):
         found: Floats = self.weights[places] * (self.slots[places] == vector)
         return found
 
-    def score(self, vector: Slots) -> float:
-        return float(self.at(vector) @ feature_values(vector)[0]) if len(self.slots) else 0.0
+    def score(self, values: Values) -> float:
+        if not len(self.slots):
+            return 0.0
+        places = self.slots.searchsorted(values.vector)
+        rows = np.flatnonzero(self.slots.take(places, mode="clip") == values.vector)
+        weights = self.weights[places[rows]]
+        of_one_report = np.minimum(self.largest[places[rows]], np.maximum(weights, 0))
+        return float(weights @ values.every[rows] - of_one_report @ values.doubted[rows])
 
-    def matching(self, vector: Slots, author: Author) -> tuple[NDArray[np.bool_], ...]:
+    def matching(self, wording: Wording, author: Author) -> tuple[NDArray[np.bool_], ...]:
         """Which lessons this message says the same as, and which hold for its author."""
         marks, spam = self.marks, self.marks["spam"]
         same = np.zeros(len(marks), bool)
-        same[near_duplicates(marks["sketch"], marks["stretch"], vector)] = True
-        vouched = _is(marks["vouched"], author.vouched)
+        same[wording.is_like(marks)] = True
+        vouched = _is(marks["vouched"], author.vouched) | _is(
+            marks["newsletter"], author.newsletter
+        )
         # A report rests on nothing less. A rescue also holds for mail that comes the same way.
         by_author = vouched | (~spam & _is(marks["path"], author.path))
         # Anyone can copy the text of good mail.
@@ -104,32 +146,82 @@ class Taught(NamedTuple):
     layers: Mapping[str, Layer]  # by owner
     recent: Layer  # everyone's latest, which vote
 
-    def reasons(
-        self, vector: Slots, author: Author, user: str, score: float, threshold: float
-    ) -> list[Reason]:
-        """What the lessons add, for this user, to a message that has this score without them."""
-        owners = dict.fromkeys((user, SITE))  # the user's own lesson goes before the admin's
-        layers = [self.layers[owner] for owner in owners if owner in self.layers]
-        moved = sum(layer.score(vector) for layer in layers)
-        domain = max((_against_domain(layer.marks, author) for layer in layers), default=0.0)
-        votes = self._votes(vector, author, [*map(hashed, owners)])
+    def on(self, wording: Wording, author: Author) -> "Bearing":
+        return Bearing(self, wording, author)
+
+
+class Say(NamedTuple):
+    """What the lessons add to a message for one person."""
+
+    reasons: list[Reason]
+    spam: bool | None = None  # the word of the lesson that settles it, if one does
+    owner: str = SITE  # of that lesson
+
+
+class _Found(NamedTuple):
+    """What one owner's lessons hold about a message."""
+
+    moved: float
+    domain: float
+    mark: Records | None  # the latest on such mail, or else the latest on its author
+    same: bool
+
+
+class Bearing:
+    """The lessons as they bear on one message. Each owner's are looked through once."""
+
+    def __init__(self, taught: Taught, wording: Wording, author: Author) -> None:
+        self._taught, self._wording, self._author = taught, wording, author
+        self._found: dict[str, _Found] = {}
+
+    def say(self, users: Sequence[str], score: float, threshold: float) -> Say:
+        """`score` is the message's without them. Earlier users go first, and the admin last."""
+        owners = dict.fromkeys((*users, SITE))
+        found = {owner: self._of(owner) for owner in owners if owner in self._taught.layers}
+        moved = sum(each.moved for each in found.values())
+        domain = max((each.domain for each in found.values()), default=0.0)
+        votes = self._votes([*map(hashed, owners)]) if self._latest_words else 0.0
         reasons = [
             Reason("LESSONS", moved, "what lessons on other mail have taught"),
             Reason("REPORTED_DOMAIN", domain, "other mail of this domain was reported"),
             Reason("REPORTED", votes, "other users' lessons on mail like this"),
         ]
-        lead = score + moved + domain + votes - threshold
-        settled = (_settle(layer, vector, author, lead, threshold) for layer in layers)
-        reasons += next(filter(None, settled), [])
-        return [reason for reason in reasons if reason.points]
+        spam, owner = None, SITE
+        for name, (_, _, mark, same) in found.items():
+            if mark is not None:
+                lead = score + moved + domain + votes - threshold
+                reasons.append(_settled(mark, same, lead, threshold))
+                spam, owner = bool(mark["spam"]), name
+                break
+        return Say([reason for reason in reasons if reason.points], spam, owner)
 
-    def _votes(self, vector: Slots, author: Author, owners: list[int]) -> float:
-        if not len(self.recent.marks):
-            return 0.0
-        said = self.recent.marks[self.recent.matching(vector, author)[0]]
+    @cached_property
+    def _values(self) -> Values:
+        return Values.of(self._wording.vector)
+
+    def _of(self, owner: str) -> _Found:
+        if owner not in self._found:
+            layer, author = self._taught.layers[owner], self._author
+            same, by_author = layer.matching(self._wording, author)
+            marks = layer.marks[same if same.any() else by_author]
+            self._found[owner] = _Found(
+                layer.score(self._values),
+                _against_domain(layer.marks, author),
+                marks[marks["lesson"].argmax()] if len(marks) else None,
+                bool(same.any()),
+            )
+        return self._found[owner]
+
+    @cached_property
+    def _latest_words(self) -> dict[int, bool]:
+        """By owner, whether their last lesson on such mail calls it spam."""
+        recent = self._taught.recent
+        said = recent.marks[recent.matching(self._wording, self._author)[0]]
         said = said[said["lesson"].argsort()]
-        latest = dict(zip(said["owner"].tolist(), said["spam"].tolist(), strict=True))
-        votes = sum(2 * spam - 1 for owner, spam in latest.items() if owner not in owners)
+        return dict(zip(said["owner"].tolist(), said["spam"].tolist(), strict=True))
+
+    def _votes(self, own: list[int]) -> float:
+        votes = sum(2 * spam - 1 for owner, spam in self._latest_words.items() if owner not in own)
         size = min(points.FIRST_VOTE + points.FURTHER_VOTE * (abs(votes) - 1), points.ALL_VOTES)
         return float(np.sign(votes) * size)
 
@@ -141,19 +233,12 @@ def _against_domain(marks: Records, author: Author) -> float:
     return min(points.REPORTED_ADDRESS * len(set(own["vouched"].tolist())), points.REPORTED_DOMAIN)
 
 
-def _settle(
-    layer: Layer, vector: Slots, author: Author, lead: float, threshold: float
-) -> list[Reason]:
-    """The say of the latest lesson on such mail, or else of the latest on its author."""
-    same, by_author = layer.matching(vector, author)
-    marks = layer.marks[same if same.any() else by_author]
-    if not len(marks):
-        return []
-    mark = marks[marks["lesson"].argmax()]
-    what = "like a lesson" if same.any() else "from the sender of a lesson"
+def _settled(mark: Records, same: bool, lead: float, threshold: float) -> Reason:
+    """`lead` is how far the message is past the threshold without this lesson."""
+    what = "like a lesson" if same else "from the sender of a lesson"
     if mark["spam"]:
-        return [Reason("LEARNED_SPAM", max(0.0, points.SETTLED - lead), f"{what} in spam")]
+        return Reason("LEARNED_SPAM", max(0.0, points.SETTLED - lead), f"{what} in spam")
     credit = max(0.0, points.SETTLED + lead)
-    if not same.any():
+    if not same:
         credit = min(credit, points.RESCUED_AUTHOR + max(0.0, float(mark["score"]) - threshold))
-    return [Reason("LEARNED_HAM", -credit, f"{what} in ham")]
+    return Reason("LEARNED_HAM", -credit, f"{what} in ham")

@@ -121,6 +121,10 @@ FLOOR = 10.0
 CORRESPONDENT = -4.0
 REPLY_TO_OWN = -3.0
 
+# A trusted sender. In cross-validation, good mail that was tagged lay up to 4.4 points past the
+# threshold, and five in six spams lay further past it than this.
+TRUSTED = -6.0
+
 # Lessons. Mail like a lesson's lands this far past the threshold, clear of small differences.
 SETTLED = 3.0
 # A rescue gives other mail of its author at most this, over what the rescued one needed. It is

@@ -1,83 +1,69 @@
-"""What lists and rules may ask about one message. Each answer is worked out once, if at all."""
+"""All that the policy asks about a message, whoever gets it. A plain value, so that it can travel.
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+It crosses the mail server's queue in the seal and is kept in the trace. So the milter, the delivery
+stage and the dashboard all decide on the same facts, and none of them reads the message again.
+"""
 
-from ..mail.authresults import authserv_id
-from ..mail.decoding import decode_header
+import json
+import zlib
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
 from ..mail.evidence import Evidence
-from ..mail.isolation import attempt
-from ..mail.links import every_link
 from ..mail.reading import Reading
-from ..mail.stored_evidence import evidence_fields
-from ..mail.values import Envelope
-from .users import user_named
+from ..mail.sender import Sender
+from ..mail.values import Reason
+from ..model.authors import Author, author_of
+from .correspondents import cited_by
+from .floors import near_certain
 
-UNSEEN = "unseen"  # the place of whatever may hold files whose names we could not see
+
+class Case(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It is stored, so a new field needs a default."""
+
+    reasons: tuple[Reason, ...] = ()  # the model's
+    signs: dict[str, str] = {}  # the near-certain ones, each with an example to quote
+    sender: Sender = Sender()
+    author: Author = Author()
+    envelope_sender: str = ""
+    client: str | None = None  # the address of the relay, or "". None if it came from inside.
+    evidence: Evidence | None = None
+    cited: tuple[int, ...] = ()  # checksums of the Message-IDs that it answers
+    matched: frozenset[int] = frozenset()  # the sets of conditions that hold, as `Rules` names them
+    is_test_spam: bool = False
 
 
-@dataclass
-class Case:
-    reading: Reading
-    envelope: Envelope
-    own_id: str = ""
-    _found: dict[str, list[str]] = field(default_factory=dict)
+def case_of(
+    reading: Reading, reasons: list[Reason], signals: Mapping[str, str], matched: frozenset[int]
+) -> Case:
+    route = reading.route
+    return Case(
+        tuple(reasons),
+        near_certain(signals),
+        reading.sender,
+        author_of(reading),
+        route.sender or "",
+        route.relay.address if route.relay else None,
+        reading.evidence,
+        cited_by(reading.message) if reading.is_reply and reading.sender.vouched else (),
+        matched,
+        reading.is_test_spam,
+    )
 
-    def __post_init__(self) -> None:
-        # An address keeps its +tag, which may have settings of its own.
-        message, recipients = self.reading.message, self.envelope.recipients
-        self.users = [to if "@" in to else user_named(to, message) for to in recipients]
 
-    def at(self, place: str) -> list[str]:
-        """What stands in a place that rules can name. Empty if that is not known."""
-        if place not in self._found:
-            self._found[place] = attempt(self._read, place) or []
-        return self._found[place]
+def packed_case(case: Case) -> bytes:
+    """Without the words that only explain it."""
+    bare = replace(
+        case,
+        reasons=tuple(Reason(each.name, float(each.points), "") for each in case.reasons),
+        signs=dict.fromkeys(case.signs, ""),
+        sender=replace(case.sender, claimed_signers=frozenset()),
+    )
+    # The standard library's JSON also takes names that were not UTF-8.
+    return zlib.compress(json.dumps(msgspec.to_builtins(bare), separators=(",", ":")).encode())
 
-    def _read(self, place: str) -> list[str]:
-        reading, route = self.reading, self.reading.route
-        if place == "text":
-            return [" ".join(view.text.split()) for view in reading.views]
-        if place == "link":
-            return every_link(reading.views)
-        if place == "attachment":
-            names = {part.filename for part in reading.message.parts}
-            names.update(*(file.inside.names for file in reading.files))
-            # Windows drops the dots and spaces at the end of a name.
-            return [name for name in names | {name.rstrip(". ") for name in names} if name]
-        if place == UNSEEN:
-            closed = [
-                file.part.filename or "a file" for file in reading.files if not file.inside.complete
-            ]
-            return [*closed, *reading.exceeded & {"parts", "headers"}]
-        if place.startswith("header:"):
-            return self._header(place.removeprefix("header:"))
-        if place == "sender":
-            return [] if route.sender is None else [route.sender]
-        evidence, relay, envelope = reading.evidence or Evidence(), route.relay, self.envelope
-        signatures = evidence.dkim or ()
-        values: dict[str, Sequence[str | None]] = {
-            "from": [
-                reading.sender.address
-            ],  # a guess if From is malformed, so it escapes no block
-            # Mail from inside has no untrusted relay, and its client is the one that handed it in.
-            "client": [relay.address if relay else envelope.client_address],
-            "client_name": [relay.name if relay else envelope.client_name],
-            "helo": [relay.helo if relay else envelope.helo],
-            "spf": [evidence.spf],
-            "dmarc": [evidence.dmarc],
-            "dkim": ["none"] if evidence.dkim == () else [each.result for each in signatures],
-            "signer": [each.domain for each in signatures if each.result == "pass"],
-        }
-        return [value for value in values[place] if value]
 
-    def _header(self, name: str) -> list[str]:
-        """As it will be delivered: with the fields that we and the mail server are yet to add."""
-        message, route, evidence = self.reading[:3]
-        values = [decode_header(value) for key, value in message.fields if key == name]
-        if name == "authentication-results":
-            values = [value for value in values if authserv_id(value) != self.own_id]
-        elif name == "return-path" and route.sender is not None:
-            values = [f"<{route.sender}>"]
-        ours = evidence_fields(self.own_id, evidence) if evidence else []
-        return values + [" ".join(value.split()) for key, value in ours if key.lower() == name]
+def unpacked_case(data: bytes) -> Case:
+    return msgspec.convert(json.loads(zlib.decompress(data)), Case)

@@ -5,12 +5,13 @@ Anyone can forge From and In-Reply-To, so there is no credit unless SPF or DKIM 
 
 import re
 from collections.abc import Iterable, Sequence
+from zlib import crc32
 
 from ..mail.addresses import mailbox_of
-from ..mail.reading import Reading
+from ..mail.mime import Message
 from ..mail.values import Reason
 from ..model import points
-from ..store.correspondents import ADDRESS, MESSAGE_ID
+from ..store.correspondents import ADDRESS
 
 CORRESPONDENT = Reason(
     "CORRESPONDENT", points.CORRESPONDENT, "the recipient has written to this sender"
@@ -25,31 +26,33 @@ def message_ids(field: str) -> list[str]:
     return _IDENTIFIER.findall(field)
 
 
+def _checksum(identifier: str) -> int:
+    return crc32(identifier.encode(errors="replace"))
+
+
+def cited_by(message: Message) -> tuple[int, ...]:
+    fields = " ".join(message.first.get(name, "") for name in ("in-reply-to", "references"))
+    return tuple({*map(_checksum, message_ids(fields))})
+
+
 class Correspondents:
     """The table at one moment, in memory, so that scoring never waits for the store."""
 
     def __init__(self, rows: Iterable[Sequence[str]] = ()) -> None:
         """Each row is a user, the name of a kind, and a value."""
-        self._known: dict[tuple[str, str], set[str]] = {}
+        self._addresses: dict[str, set[str]] = {}
+        self._sent: dict[str, set[int]] = {}
         for user, kind, value in rows:
-            self._known.setdefault((mailbox_of(user), kind), set()).add(value)
+            if kind == ADDRESS.name:
+                self._addresses.setdefault(mailbox_of(user), set()).add(value)
+            else:
+                self._sent.setdefault(mailbox_of(user), set()).add(_checksum(value))
 
-    def written_to(self, recipients: Sequence[str], address: str) -> bool:
+    def written_to(self, users: Iterable[str], address: str) -> bool:
         """Whether any of these users has written to the address."""
-        known = (self._known.get((mailbox_of(user), ADDRESS.name), ()) for user in recipients)
-        return any(address in addresses for addresses in known)
+        return any(address in self._addresses.get(user, ()) for user in users)
 
-    def reasons(self, reading: Reading, recipients: Sequence[str]) -> list[Reason]:
-        """Nothing for a delivery to several users: one's friend is a stranger to the next."""
-        users = {mailbox_of(recipient) for recipient in recipients}
-        if not reading.sender.vouched or len(users) != 1:
-            return []
-        (user,), reasons = users, []
-        if reading.sender.address in self._known.get((user, ADDRESS.name), ()):
-            reasons.append(CORRESPONDENT)
-        if own := self._known.get((user, MESSAGE_ID.name)):
-            first = reading.message.first
-            cited = " ".join(first.get(name, "") for name in ("in-reply-to", "references"))
-            if not own.isdisjoint(message_ids(cited)):
-                reasons.append(REPLY)
-        return reasons
+    def reasons(self, users: Sequence[str], address: str, cited: Sequence[int]) -> list[Reason]:
+        """For one person, who may write under several names. The address must be vouched for."""
+        answered = any(not self._sent[u].isdisjoint(cited) for u in users if u in self._sent)
+        return [CORRESPONDENT] * self.written_to(users, address) + [REPLY] * answered

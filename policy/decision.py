@@ -4,39 +4,32 @@ Each step is worked out after those that it outranks, and takes as many points a
 overrule them. So the reasons always add up to a score that agrees with the decision.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
 from ..config.settings import Action, Config, Protected, Senders
-from ..features.groups import Slots
 from ..mail.values import Reason, total_points
-from ..model.authors import author_of
-from ..model.lessons import Taught
-from ..model.points import GTUBE_SCORE, LISTED
+from ..model.lessons import Say, Taught
+from ..model.near_duplicates import Wording
+from ..model.points import GTUBE_SCORE, LISTED, TRUSTED
+from .aliases import Aliases
 from .case import Case
 from .correspondents import Correspondents
 from .floors import with_floor
 from .protected import Protection
-from .recipients import Thresholds
+from .recipients import Recipients, Thresholds, keys_of
 from .rules import Findings, Rules
-from .senders import Ruling, SenderLists
-from .users import user_of
+from .senders import Match, Ruling, SenderLists
+from .users import Addressee, Audience, users_in
 
 
 class Learned(NamedTuple):
     """What the store held at one moment."""
 
     taught: Taught | None = None
-    correspondents: Correspondents | None = None
-
-
-class Scored(NamedTuple):
-    """What the model made of a message."""
-
-    reasons: list[Reason]
-    vector: Slots
-    signals: Mapping[str, str]
+    correspondents: Correspondents = Correspondents()
+    aliases: Aliases = Aliases()
 
 
 class Outcome(NamedTuple):
@@ -45,57 +38,97 @@ class Outcome(NamedTuple):
     action: Action | None = None
 
 
+class Policy:
+    """The settings, made ready for deciding."""
+
+    def __init__(self, config: Config, thresholds: Thresholds, site_threshold: float) -> None:
+        self.thresholds, self.site_threshold = thresholds, site_threshold
+        self.recipients = Recipients(config)
+        listed = config.recipients or config.senders != Senders()
+        self.senders = SenderLists(config) if listed else None
+        self.rules = Rules(config.rules) if config.rules else None
+        self.protection = Protection(config.protected) if config.protected != Protected() else None
+        self.reads_links = bool(self.rules and self.rules.read_links)
+
+
 def _overruling(name: str, text: str, spam: bool, gap: float) -> Reason:
     """`gap` is how far the score is under the threshold so far."""
     return Reason(name, max(gap, 0) + LISTED if spam else min(gap, 0) - LISTED, text)
 
 
-def _with_standing(
-    case: Case, scored: Scored, correspondents: Correspondents | None, explain: bool
-) -> list[Reason]:
-    """The model's reasons with a correspondent's credit, and then with the floor."""
-    reading = case.reading
-    credit, sender, known = [], reading.sender, reading.route.relay is None
-    if correspondents and sender.vouched:
-        credit = correspondents.reasons(reading, case.envelope.recipients)
-        known = known or bool(credit) or correspondents.written_to(case.users, sender.address)
-    return with_floor(scored.reasons + credit, scored.signals, not known, explain)
+def _gives_way(match: Match, addressee: Addressee, say: Say) -> bool:
+    """Whether a user's lesson says otherwise, and the list is not as close to them as that user.
+
+    The block lists of the site and of a domain are the admin's bans, and never give way.
+    """
+    if say.spam != match.allowed or say.owner not in addressee.users:
+        return False
+    closer = Addressee(addressee.address, addressee.aliases[: addressee.users.index(say.owner)])
+    if match.owner in keys_of(closer, of_domain=False):
+        return False
+    return match.allowed or "@" in match.owner
 
 
-class Policy:
-    def __init__(self, config: Config, thresholds: Thresholds, site_threshold: float) -> None:
-        self._thresholds, self._site_threshold = thresholds, site_threshold
-        listed = config.recipients or config.senders != Senders()
-        self._senders = SenderLists(config) if listed else None
-        self._rules = Rules(config.rules) if config.rules else None
-        self._protection = Protection(config.protected) if config.protected != Protected() else None
-        self.reads_links = bool(self._rules and self._rules.read_links)
+class Hearing:
+    """Decides one message, for any number of audiences.
 
-    def decide(self, case: Case, scored: Scored, learned: Learned, explain: bool) -> Outcome:
-        """With `explain`, whatever matched and was passed over has a reason of no points."""
-        threshold = self._thresholds.of(case.users)
+    Lessons count only if its `wording` is known. With `explain`, whatever matched and was passed
+    over has a reason of no points.
+    """
+
+    def __init__(
+        self, policy: Policy, learned: Learned, case: Case, wording: Wording | None, explain: bool
+    ) -> None:
+        self._policy, self._learned, self.case, self._explain = policy, learned, case, explain
+        taught = learned.taught
+        self._lessons = taught.on(wording, case.author) if taught and wording else None
+
+    def particulars(self, addressee: Addressee) -> Hashable:
+        """All that `decide` asks about someone. People who share it get the same decision."""
+        policy, users, sender = self._policy, addressee.users, self.case.sender
+        written_to = partial(self._learned.correspondents.written_to, users)
+        taught, members = self._learned.taught, self._learned.aliases.members(users[0])
+        return (
+            *policy.recipients.covering(addressee),
+            policy.rules and policy.rules.naming(addressee),
+            addressee if members or (taught and users[0] in taught.layers) else None,
+            addressee.aliases,
+            *self._credit(addressee),
+            policy.protection
+            and tuple(
+                map(written_to, (sender.address, sender.reply_to.address, sender.mailing_list))
+            ),
+        )
+
+    def decide(self, audience: Audience) -> Outcome:
+        policy, case = self._policy, self.case
+        threshold = policy.thresholds.of(audience)
         if threshold is None:
-            points = min(0, self._site_threshold - LISTED)
+            points = min(0, policy.site_threshold - LISTED)
             reason = Reason("NOT_FILTERED", points, "filter = false")
-            return Outcome([reason], self._site_threshold, "accept")
-        found = self._rules.apply(case) if self._rules else Findings([], None, [])
+            return Outcome([reason], policy.site_threshold, "accept")
+        found = (
+            policy.rules.apply(case.matched, audience) if policy.rules else Findings([], None, [])
+        )
         forced, ruling = found.forced, Ruling(None, [])
-        if case.reading.is_test_spam:
+        if case.is_test_spam:
             points = max(GTUBE_SCORE, threshold)
             reasons = [Reason("GTUBE", points, "the standard test string for spam filters")]
             # It is always spam, yet must not be a way round a refusal.
             forced = forced if forced and forced.action != "accept" else None
         else:
-            reasons = _with_standing(case, scored, learned.correspondents, explain) + found.reasons
-            reasons += self._personal(case, scored.vector, learned, reasons, threshold)
-            ruling = self._senders.rule(case) if self._senders else ruling
+            ruling = policy.senders.rule(case, audience) if policy.senders else ruling
+            reasons = self._with_standing(audience, ruling.match) + found.reasons
+            reasons += self._protected(audience, threshold - total_points(reasons))
+            lessons, ruling = self._taught(audience, ruling, total_points(reasons), threshold)
+            reasons += lessons
 
         gap, match = threshold - total_points(reasons), ruling.match
         if forced:
             reasons.append(_overruling(forced.name, forced.text, forced.action != "accept", gap))
             if match:
                 found.passed_over.append(f"{match}, but {forced.text}")
-        elif match:
+        elif match and match.effect != "trusted":
             name = "SENDER_ALLOWED" if match.allowed else "SENDER_BLOCKED"
             reasons.append(_overruling(name, str(match), not match.allowed, gap))
         reasons.sort(key=lambda reason: -abs(reason.points))
@@ -105,21 +138,55 @@ class Policy:
             notes.remove(unheeded)
             # Near the top, since the header, the log and the journal keep only the first reasons.
             reasons.insert(1, Reason("ALLOW_PASSED_OVER", 0.0, unheeded[1]))
-        if explain:
+        if self._explain:
             texts = (*found.passed_over, *(text for _, text in notes))
             reasons += [Reason("PASSED_OVER", 0.0, text) for text in texts]
         return Outcome(reasons, threshold, forced.action if forced else None)
 
-    def _personal(
-        self, case: Case, vector: Slots, learned: Learned, others: list[Reason], threshold: float
-    ) -> list[Reason]:
-        """Protected names, and then lessons, which those may not outvote."""
-        reading, (taught, correspondents), reasons = case.reading, learned, []
-        if self._protection:
-            known = partial((correspondents or Correspondents()).written_to, case.users)
-            reasons += self._protection.reasons(reading, known, threshold - total_points(others))
-        if taught:
-            author, user = author_of(reading), user_of(case.envelope.recipients, reading.message)
-            so_far = total_points(others + reasons)
-            reasons += taught.reasons(vector, author, user, so_far, threshold)
-        return reasons
+    def _credit(self, addressee: Addressee) -> list[Reason]:
+        sender, correspondents = self.case.sender, self._learned.correspondents
+        if not sender.vouched:
+            return []
+        return correspondents.reasons(addressee.users, sender.address, self.case.cited)
+
+    def _with_standing(self, audience: Audience, match: Match | None) -> list[Reason]:
+        """The model's reasons with the credit of a sender who is known, and then with the floor."""
+        case, credits = self.case, [*map(self._credit, audience)]
+        # One's friend is a stranger to the next.
+        credit = [each for each in next(iter(credits), []) if all(each in own for own in credits)]
+        if match and match.effect == "trusted":
+            credit.append(Reason("SENDER_TRUSTED", TRUSTED, str(match)))
+        stranger = not (case.client is None or credit or any(credits))
+        return with_floor([*case.reasons, *credit], case.signs, stranger, self._explain)
+
+    def _protected(self, audience: Audience, gap: float) -> list[Reason]:
+        if not self._policy.protection:
+            return []
+        written_to = partial(self._learned.correspondents.written_to, users_in(audience))
+        return self._policy.protection.reasons(self.case, written_to, gap)
+
+    def _taught(
+        self, audience: Audience, ruling: Ruling, score: float, threshold: float
+    ) -> tuple[list[Reason], Ruling]:
+        """One copy gets the mildest say of its people's lessons. A list may give way to them."""
+        if not self._lessons:
+            return [], ruling
+        says = {each: self._say(each, score, threshold) for each in audience or [Addressee("")]}
+        match = ruling.match
+        if match and all(_gives_way(match, *each) for each in says.items()):
+            doubt = f"the user has {'reported' if match.allowed else 'rescued'} such mail"
+            ruling = Ruling(None, [match._replace(doubt=doubt), *ruling.passed_over])
+        return min((say.reasons for say in says.values()), key=total_points), ruling
+
+    def _say(self, addressee: Addressee, score: float, threshold: float) -> Say:
+        """Before an alias is expanded, a rescue by any of its members counts for the one copy."""
+        assert self._lessons
+        users = addressee.users
+        own = self._lessons.say(users, score, threshold)
+        members = self._learned.aliases.members(users[0])
+        if members and score + total_points(own.reasons) >= threshold:
+            theirs = (
+                self._lessons.say((each, *users), score, threshold) for each in sorted(members)
+            )
+            return next((say for say in theirs if say.spam is False), own)
+        return own

@@ -12,6 +12,10 @@ _FROM_ANYONE = ("PROGRAM_POSES_AS_DOCUMENT", "OWN_DOMAIN_FORGED", "BOUNCE_NEVER_
 _FROM_STRANGERS = (*_FROM_ANYONE, "ATTACHED_PROGRAM", "ATTACHED_SCRIPT_PAGE", "FALSE_ADDRESS")
 
 
+def near_certain(signals: Mapping[str, str]) -> dict[str, str]:
+    return {name: signals[name] for name in _FROM_STRANGERS if name in signals}
+
+
 def with_floor(
     reasons: list[Reason], signals: Mapping[str, str], stranger: bool, quote: bool
 ) -> list[Reason]:

@@ -10,10 +10,10 @@ from ..features.brands import as_shown
 from ..features.lookalikes import skeleton
 from ..mail.addresses import mailbox_of
 from ..mail.domains import owner, registered
-from ..mail.reading import Reading
 from ..mail.sender import vouches_for
 from ..mail.values import Reason
 from ..model.points import IMPERSONATION
+from .case import Case
 
 _WORD = re.compile(r"[^\W_]+")
 _VIA = re.compile(r"\svia\s|\(via\s", re.IGNORECASE)
@@ -75,11 +75,9 @@ class Protection:
         self._people = [Person(*pair) for pair in protected.names.items()]
         self._domains = {registered(str(parse_sender(text))) for text in protected.domains}
 
-    def reasons(
-        self, reading: Reading, written_to: Callable[[str], bool], gap: float
-    ) -> list[Reason]:
+    def reasons(self, case: Case, written_to: Callable[[str], bool], gap: float) -> list[Reason]:
         """Enough to tag the message, which is `gap` points under the threshold."""
-        sender, evidence = reading.sender, reading.evidence
+        sender, evidence = case.sender, case.evidence
         forged = evidence is not None and evidence.dmarc == "fail" and not evidence.arc_dmarc_pass
         if sender.plain and written_to(sender.address) and not forged:
             return []
@@ -96,13 +94,13 @@ class Protection:
             return []
         # A list puts its own address under a member's name, or breaks the member's signature.
         if sender.plain and (real or sender.address == sender.mailing_list):  # noqa: SIM102
-            if self._is_our_list(reading, written_to):
+            if self._is_our_list(case, written_to):
                 return []
         return [Reason("PROTECTED_NAME", points, f"someone else writes as {named[0].name}")]
 
-    def _is_our_list(self, reading: Reading, written_to: Callable[[str], bool]) -> bool:
+    def _is_our_list(self, case: Case, written_to: Callable[[str], bool]) -> bool:
         """Anyone can run a list, so it must be one of the site's, or one that it writes to."""
-        address, evidence = reading.sender.mailing_list, reading.evidence
+        address, evidence = case.sender.mailing_list, case.evidence
         domain = address.rpartition("@")[2]
         if not address or not (written_to(address) or registered(domain) in self._domains):
             return False

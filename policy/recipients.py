@@ -3,22 +3,23 @@
 One copy of a message serves all its recipients, so it gets the mildest of their thresholds.
 """
 
-from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
 
-from ..config.settings import Config, Recipient, parse_sender
+from ..config.settings import Config, parse_sender
 from ..mail.addresses import mailbox_of
 from ..model.scorer import HeldOut
 from ..model.threshold import choose_threshold
+from .users import Addressee, Audience
 
 
-def keys_of(recipient: str) -> tuple[str, ...]:
-    """The names of the tables that cover a recipient, narrowest first."""
-    address = recipient.lower()
-    return address, mailbox_of(address), address.rpartition("@")[2]
+def keys_of(addressee: Addressee, of_domain: bool = True) -> list[str]:
+    """The names of the tables that cover someone: their own, their aliases', and the domains'."""
+    names = addressee.names
+    keys = [key for name in names for key in (name, mailbox_of(name))]
+    return keys + [name.rpartition("@")[2] for name in names] if of_domain else keys
 
 
 class Recipients:
@@ -30,13 +31,14 @@ class Recipients:
         """For each table, a recipient whom it covers."""
         return [key if "@" in key else f"@{key}" for key in self._tables]
 
-    def tables(self, recipient: str, of_domain: bool = True) -> list[Recipient]:
-        keys = keys_of(recipient)[: None if of_domain else -1]
-        return [self._tables[key] for key in keys if key in self._tables]
+    def covering(self, addressee: Addressee, of_domain: bool = True) -> list[str]:
+        """The names of the tables that they have, narrowest first."""
+        keys = keys_of(addressee, of_domain) if self._tables else []
+        return [key for key in keys if key in self._tables]
 
-    def setting(self, recipient: str, name: str, of_domain: bool = True) -> Any:
+    def setting(self, addressee: Addressee, name: str, of_domain: bool = True) -> Any:
         """None if no table of theirs has it."""
-        values = (getattr(table, name) for table in self.tables(recipient, of_domain))
+        values = (getattr(self._tables[key], name) for key in self.covering(addressee, of_domain))
         return next((value for value in values if value is not None), None)
 
 
@@ -60,11 +62,11 @@ class Thresholds:
     def __init__(self, config: Config, held_out: HeldOut, site: float) -> None:
         self._recipients, self._site = Recipients(with_thresholds_chosen(config, held_out)), site
 
-    def of(self, recipients: Sequence[str]) -> float | None:
+    def of(self, audience: Audience) -> float | None:
         """None if none of them wants their mail filtered."""
-        filtered = [to for to in recipients if self._recipients.setting(to, "filter") is not False]
-        return max(map(self._own, filtered), default=None if recipients else self._site)
+        filtered = [to for to in audience if self._recipients.setting(to, "filter") is not False]
+        return max(map(self._own, filtered), default=None if audience else self._site)
 
-    def _own(self, recipient: str) -> float:
-        own: float | None = self._recipients.setting(recipient, "threshold")
+    def _own(self, addressee: Addressee) -> float:
+        own: float | None = self._recipients.setting(addressee, "threshold")
         return self._site if own is None else own

@@ -4,17 +4,17 @@ Patterns run on RE2, whose time is linear in the text whatever the pattern, so n
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import NamedTuple
+from zlib import crc32
 
 from msgspec.structs import replace
 
 from ..config.rules import BOUNCE, LISTED, RESULTS, is_pattern
 from ..config.settings import Action, Conditions, Rule, compile_pattern
-from ..mail.addresses import mailbox_of
 from ..mail.values import Reason
-from .case import UNSEEN, Case
 from .entries import Entries
+from .places import UNSEEN, Places
+from .users import Addressee, Audience
 
 _SLOW = ("attachment", "text", "link")  # asked last, so that a quicker condition may spare them
 
@@ -49,20 +49,32 @@ class _Condition:
         return any(pattern.search(text.encode(errors="replace")) for pattern in self._patterns)
 
 
-def _compiled(conditions: Conditions) -> list[_Condition]:
-    places = sorted(conditions, key=lambda place: place in _SLOW)
-    values = (conditions[place] for place in places)
-    return list(map(_Condition, places, ([v] if isinstance(v, str) else v for v in values)))
+class _Conditions:
+    """A rule's `when` or `unless`. What it asks of the message is settled once for everyone."""
+
+    def __init__(self, conditions: Conditions) -> None:
+        values = {place: [v] if isinstance(v, str) else [*v] for place, v in conditions.items()}
+        wanted = values.pop("recipient", None)
+        self.recipient = None if wanted is None else _Condition("recipient", wanted)
+        places = sorted(values, key=lambda place: place in _SLOW)
+        self.of_message = [_Condition(place, values[place]) for place in places]
+        self.checksum = crc32(ascii(sorted(values.items())).encode())
+
+    def match(self, places: Places) -> bool:
+        return all(any(map(each.matches, places.at(each.place))) for each in self.of_message)
+
+    def name(self, addressee: Addressee) -> bool:
+        if self.recipient is None:
+            return True
+        names = {*addressee.names, *addressee.users} - {""}
+        return any(map(self.recipient.matches, names))
+
+    def hold(self, matched: frozenset[int], addressee: Addressee) -> bool:
+        return (self.checksum in matched or not self.of_message) and self.name(addressee)
 
 
 def _reason_name(rule: Rule) -> str:
     return f"RULE_{rule.name.upper()}"
-
-
-def forced_by_recipient(rules: Sequence[Rule], reasons: Sequence[Reason]) -> bool:
-    """Whether these reasons have an action of a rule that asks whom the mail is for."""
-    names = {_reason_name(rule) for rule in rules if rule.action and "recipient" in rule.when}
-    return any(reason.name in names for reason in reasons)
 
 
 def _with_doubts(rules: Sequence[Rule]) -> Iterator[Rule]:
@@ -87,32 +99,35 @@ def _with_doubts(rules: Sequence[Rule]) -> Iterator[Rule]:
 class Rules:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = [
-            (rule, _compiled(rule.when), _compiled(rule.unless)) for rule in _with_doubts(rules)
+            (rule, _Conditions(rule.when), _Conditions(rule.unless)) for rule in _with_doubts(rules)
         ]
-        conditions = (each for _, when, unless in self._rules for each in (*when, *unless))
-        self.read_links = any(each.place == "link" for each in conditions)
+        every = [each for _, *both in self._rules for each in both]
+        self.read_links = any(one.place == "link" for each in every for one in each.of_message)
+        self._by_recipient = [each for each in every if each.recipient]
 
-    def apply(self, case: Case) -> Findings:
+    def match(self, places: Places) -> frozenset[int]:
+        """The checksums of the conditions that the message meets, whoever gets it."""
+        matched = set()
+        for _, when, unless in self._rules:
+            if when.match(places):
+                matched.add(when.checksum)
+                if unless.match(places):
+                    matched.add(unless.checksum)
+        return frozenset(matched)
+
+    def naming(self, addressee: Addressee) -> tuple[bool, ...]:
+        """Which conditions on the recipient they meet."""
+        return tuple(each.name(addressee) for each in self._by_recipient)
+
+    def apply(self, matched: frozenset[int], audience: Audience) -> Findings:
         """One copy serves all recipients, so a rule must hold for all of them to count in full."""
-        users = {user.lower() for user in case.users} or {""}
-
-        @cache
-        def in_message(condition: _Condition) -> bool:
-            return any(map(condition.matches, case.at(condition.place)))
-
-        def hold(conditions: list[_Condition], user: str) -> bool:
-            names = (user, mailbox_of(user)) if user else ()
-            return all(
-                any(map(each.matches, names)) if each.place == "recipient" else in_message(each)
-                for each in conditions
-            )
-
+        users = set(audience) or {Addressee("")}
         reasons, passed_over = [], []
-        first: dict[str, Rule] = {}  # the rule that forces an action, for each user
+        first: dict[Addressee, Rule] = {}  # the rule that forces an action, for each user
         for rule, when, unless in self._rules:
-            if not (matched := [user for user in users if hold(when, user)]):
+            if not (met := [user for user in users if when.hold(matched, user)]):
                 continue
-            held = [user for user in matched if not (unless and hold(unless, user))]
+            held = [user for user in met if not (rule.unless and unless.hold(matched, user))]
             why = ""
             if not held:
                 why = "its `unless` holds"

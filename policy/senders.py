@@ -1,8 +1,8 @@
-"""The allow and block lists, by address, domain and network.
+"""The allow, trusted and block lists, by address, domain and network.
 
-From is the sender's own word, so an address or domain in `allow` counts only if SPF or DKIM vouches
-for it, and one in `allow_unverified` only if neither SPF nor DMARC denies it. A recipient's lists
-go before the site's, and within each the narrowest entry wins.
+From is the sender's own word, so an address or domain in `allow` or `trusted` counts only if SPF or
+DKIM vouches for it, and one in `allow_unverified` only if neither SPF nor DMARC denies it. A
+recipient's lists go before the site's, and within each the narrowest entry wins.
 """
 
 from typing import NamedTuple
@@ -11,17 +11,23 @@ from ..config.settings import Config, Senders, parse_sender
 from .case import Case
 from .entries import Entries
 from .recipients import keys_of
+from .users import Audience
 
 
 class Match(NamedTuple):
     entry: str
-    key: str  # of the list: allow, allow_unverified or block
+    key: str  # of the list: allow, allow_unverified, trusted or block
     owner: str  # a recipient or their domain; "" for the site
     doubt: str = ""  # why it may not count
 
     @property
     def allowed(self) -> bool:
         return self.key != "block"
+
+    @property
+    def effect(self) -> str:
+        """allow, trusted or block."""
+        return self.key.removesuffix("_unverified")
 
     def __str__(self) -> str:
         return f"{self.entry} is on the {self.key} list" + f" of {self.owner}" * bool(self.owner)
@@ -34,7 +40,7 @@ class Ruling(NamedTuple):
 
 def _doubt(case: Case, key: str) -> str:
     """Why an entry that names the author does not count on this list, or ""."""
-    evidence, sender = case.reading.evidence, case.reading.sender
+    evidence, sender = case.evidence, case.sender
     if key == "block" or sender.vouched:
         return ""
     if not sender.plain:
@@ -53,22 +59,21 @@ def _doubt(case: Case, key: str) -> str:
 class _Lists:
     def __init__(self, senders: Senders, owner: str = "") -> None:
         self._owner = owner
-        keys = ("block", "allow", "allow_unverified")  # in the order that settles a tie
+        keys = ("block", "allow", "allow_unverified", "trusted")  # in the order that settles a tie
         self._lists = {key: Entries(texts) for key in keys if (texts := getattr(senders, key))}
 
     def matches(self, case: Case) -> list[Match]:
         """The weightiest first."""
-        route, owner = case.reading.route, self._owner
+        owner = self._owner
         authors, senders, clients = [], [], []
         for key, entries in self._lists.items():
-            of_author = [*entries.naming(case.reading.sender.address)]
+            of_author = [*entries.naming(case.sender.address)]
             authors += [Match(name, key, owner, _doubt(case, key)) for name in of_author]
-            for name in entries.naming(route.sender or ""):
+            for name in entries.naming(case.envelope_sender):
                 doubt = "" if key == "block" else "it names the envelope sender, and not From"
                 if name not in of_author:
                     senders.append(Match(name, key, owner, doubt))
-            if route.relay:
-                clients += [Match(net, key, owner) for net in entries.holding(route.relay.address)]
+            clients += [Match(net, key, owner) for net in entries.holding(case.client or "")]
         authors.sort(key=lambda match: -len(match.entry))
         clients.sort(key=lambda match: -int(match.entry.rpartition("/")[2]))
         return [*authors, *senders, *clients]
@@ -84,18 +89,23 @@ class SenderLists:
         tables = {str(parse_sender(key)): lists for key, lists in config.recipients.items()}
         self._own = {owner: _Lists(lists, owner) for owner, lists in tables.items()}
 
-    def rule(self, case: Case) -> Ruling:
+    def wanted_by_someone(self, case: Case) -> bool:
+        """Whether any recipient's own lists allow or trust the sender."""
+        firsts = (_first_sound(lists.matches(case)) for lists in self._own.values())
+        return any(first and first.allowed for first in firsts)
+
+    def rule(self, case: Case, audience: Audience) -> Ruling:
         """One copy serves all recipients, so their own lists count only if they agree."""
-        keys = [keys_of(user) for user in case.users] if self._own else []
+        keys = [keys_of(each) for each in audience] if self._own else []
         tables = dict.fromkeys(key for each in keys for key in each if key in self._own)
         own = {key: self._own[key].matches(case) for key in tables}
         firsts = [_first_sound([m for key in each for m in own.get(key, ())]) for each in keys]
-        agreed = len({first and first.allowed for first in firsts}) == 1
+        agreed = len({first and first.effect for first in firsts}) == 1
         site = self._site.matches(case)
         winner = (firsts[0] if agreed else None) or _first_sound(site)
         passed_over = []
         for match in (*(match for matches in own.values() for match in matches), *site):
-            if not (winner and match.allowed == winner.allowed):
+            if not (winner and match.effect == winner.effect):
                 why = "the other recipients' lists do not agree"
                 if agreed or not match.owner:
                     why = f"{winner}, which goes first"

@@ -5,7 +5,7 @@ sam@example.org for mail that was delivered there, and never with sam@other.test
 """
 
 import re
-from collections.abc import Sequence
+from typing import NamedTuple
 
 from ..mail.addresses import mailbox_of
 from ..mail.mime import Message
@@ -15,20 +15,46 @@ _FIELDS = (("delivered-to", "x-original-to", "envelope-to"), ("to", "cc"))
 _ADDRESS = re.compile(r"(?<![^\s<,;:\"'])[^\s<>,;:\"'@]{1,64}@[\w.-]{1,253}")
 
 
+class Addressee(NamedTuple):
+    """Someone who gets a message. Their own settings and lessons go before those of the aliases."""
+
+    address: str  # in lower case. It keeps its +tag, which may have settings of its own.
+    aliases: tuple[str, ...] = ()  # the addresses by which the message reached them
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.address, *self.aliases
+
+    @property
+    def users(self) -> tuple[str, ...]:
+        return tuple(map(mailbox_of, self.names))
+
+
+Audience = tuple[Addressee, ...]  # those whom one copy serves; empty if they are not known
+
+
+def users_in(audience: Audience) -> list[str]:
+    """Each mailbox and alias once, in order."""
+    return [*dict.fromkeys(user for addressee in audience for user in addressee.users)]
+
+
+def mailboxes_in(message: Message, *fields: str) -> list[str]:
+    text = " ".join(message.first.get(field, "") for field in fields)
+    return [*map(mailbox_of, _ADDRESS.findall(text))]
+
+
 def user_named(name: str, message: Message) -> str:
     """Names in brackets are not people's, and the site's name is empty. Those stay as they are."""
     user = mailbox_of(name.strip())
     if "@" in user or not user or user.startswith("("):
         return user
     for fields in _FIELDS:
-        text = " ".join(message.first.get(field, "") for field in fields)
-        if named := [mailbox_of(address).rpartition("@") for address in _ADDRESS.findall(text)]:
+        if named := [address.rpartition("@") for address in mailboxes_in(message, *fields)]:
             own = (domain for local, _, domain in named if local == user)
             return f"{user}@{next(own, named[0][2])}"
     return user
 
 
-def user_of(recipients: Sequence[str], message: Message) -> str:
-    """The one user whom a delivery is for. Empty if it is for several, or for nobody we know."""
-    users = {user_named(recipient, message) for recipient in recipients}
-    return users.pop() if len(users) == 1 else ""
+def address_named(name: str, message: Message) -> str:
+    """As `user_named`, but an address keeps its +tag."""
+    return name.lower() if "@" in name else user_named(name, message)

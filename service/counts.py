@@ -9,10 +9,11 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, get_args
 
-from ..mail.values import OVERLOADED, Envelope, Fate, Verdict
+from ..mail.values import OVERLOADED, Copy, Envelope, Fate, Verdict
 from ..milter.entrance import Limit
 from ..store.outgoing import Outcome
 from .listeners import ENTRANCES, SERVERS
+from .recording import Recorder
 
 VERDICTS = ("ham", "spam", "unscanned")
 REASONS = ("timeout", "error", "size", OVERLOADED)
@@ -93,7 +94,7 @@ class EntranceCounts(NamedTuple):
     entrance: str
     row: Row
     note: Callable[[str, Envelope, Verdict, int, float], None]  # as for a scanned message
-    record: Callable[[str, Envelope, Verdict, Fate], None]
+    recorder: Recorder
 
     def refused(self, limit: Limit) -> None:
         self.row.refused(self.entrance, limit)
@@ -102,4 +103,7 @@ class EntranceCounts(NamedTuple):
         self.note(self.entrance, envelope, verdict, size, 0.0)
 
     def settled(self, envelope: Envelope, verdict: Verdict, fate: Fate) -> None:
-        self.record(self.entrance, envelope, verdict, fate)
+        self.recorder.note(self.entrance, envelope, verdict, fate)
+
+    def delivered(self, queue_id: str, copy: Copy, fate: Fate) -> None:
+        self.recorder.note_copy(queue_id, copy, fate)

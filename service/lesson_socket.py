@@ -41,23 +41,20 @@ class Answer(msgspec.Struct):
     outcome: str = ""
     before: float = 0.0
     after: float = 0.0
+    caveat: str = ""
     error: str | None = None
 
 
-def request_for(raw: bytes, spam: bool | None, user: str) -> bytes:
-    raw = raw[:MOST_BYTES]
-    return msgspec.json.encode(Request(spam, user, len(raw))) + b"\n" + raw
-
-
 def hand_in(path: Path, raw: bytes, spam: bool | None, user: str) -> Answer:
+    raw = raw[:MOST_BYTES]
     try:
         with socket.socket(socket.AF_UNIX) as sock:
             sock.settimeout(ANSWER_SECONDS)
             sock.connect(str(path))
             with contextlib.suppress(ConnectionError):  # refused early; the answer says why
-                sock.sendall(request_for(raw, spam, user))
+                sock.sendall(msgspec.json.encode(Request(spam, user, len(raw))) + b"\n" + raw)
             with sock.makefile("rb") as stream:
-                answer = msgspec.json.decode(stream.readline(4096), type=Answer)
+                answer = msgspec.json.decode(stream.readline(1 << 16), type=Answer)
         if answer.error is None:
             return answer
         cause = answer.error
@@ -129,4 +126,4 @@ class LessonSocket:
         receipt = await self._teaching.teach(raw, request.spam, request.user, "imap")
         if receipt is None:
             return Answer(error=self._teaching.fault)
-        return Answer(receipt.outcome, float(receipt.before), float(receipt.after))
+        return Answer(receipt.outcome, float(receipt.before), float(receipt.after), receipt.caveat)

@@ -1,8 +1,9 @@
 """`learning.spool`: a folder where Dovecot's user leaves lessons, whether or not we are running.
 
-A file holds what the lesson socket would be sent. It is removed only once its lesson is stored,
-and each user's lessons are taken in the order in which they were left. Those who write there are
-trusted no further than at the socket: no link is followed, and no lesson is the site's.
+A file holds a line of JSON and then the message, so that a shell script can write it. It is removed
+only once its lesson is stored, and each user's lessons are taken in the order in which they were
+left. Those who write there are trusted no further than at the socket: no link is followed, and no
+lesson is the site's.
 """
 
 import asyncio
@@ -11,15 +12,15 @@ import logging
 import os
 import secrets
 import stat
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
 from ..config.settings import Config
-from .lesson_socket import MOST_BYTES, Request, request_for
+from ..mail.values import LONGEST_USER
+from .lesson_socket import MOST_BYTES
 
 if TYPE_CHECKING:
     from .teaching import Teaching
@@ -31,13 +32,18 @@ RETRY_SECONDS = 5.0
 _LONGEST_REQUEST = 4096
 
 
+class Request(msgspec.Struct):
+    spam: bool | None  # None forgets
+    user: Annotated[str, msgspec.Meta(max_length=LONGEST_USER)]
+
+
 def leave(folder: Path, raw: bytes, spam: bool | None, user: str) -> None:
     """Raises OSError. Writers cannot list the folder, so a name that is secret keeps it private."""
-    path = folder / f"{time.time_ns():020}-{secrets.token_hex(16)}.part"
+    path = folder / f"{secrets.token_hex(16)}.part"
     try:
         with path.open("xb") as file:
             os.fchmod(file.fileno(), 0o640)  # the folder gives it the daemon's group
-            file.write(request_for(raw, spam, user))
+            file.write(msgspec.json.encode(Request(spam, user)) + b"\n" + raw[:MOST_BYTES])
             file.flush()
             os.fsync(file.fileno())
         path.rename(path.with_suffix(".lesson"))
@@ -51,10 +57,15 @@ def _read(path: Path) -> tuple[Request, bytes]:
         raise ValueError("it is not a plain file")
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         request = msgspec.json.decode(file.readline(_LONGEST_REQUEST), type=Request)
-        raw = file.read(MOST_BYTES + 1)
-    if not request.user.strip() or len(raw) != request.size:
-        raise ValueError("it names no user, or has another size than it says")
+        raw = file.read(MOST_BYTES)
+    if not request.user.strip():
+        raise ValueError("it names no user")
     return request, raw
+
+
+def _oldest_first(folder: Path) -> list[Path]:
+    paths = (folder / name for name in os.listdir(folder) if name.endswith(".lesson"))
+    return sorted(paths, key=lambda path: (path.lstat().st_mtime_ns, path.name))
 
 
 class LessonSpool:
@@ -80,14 +91,13 @@ class LessonSpool:
     async def _take_in(self, folder: Path) -> str | None:
         """Says why some lessons still wait."""
         problem, held_up = None, set()
-        for name in sorted(name for name in os.listdir(folder) if name.endswith(".lesson")):
-            path = folder / name
+        for path in _oldest_first(folder):
             try:
                 try:
                     request, raw = await asyncio.to_thread(_read, path)
                 except (ValueError, msgspec.DecodeError) as error:
                     path.unlink()
-                    log.warning("learning.spool: dropped %r: %.200r", name, str(error))
+                    log.warning("learning.spool: dropped %r: %.200r", path.name, str(error))
                     continue
                 if request.user in held_up:
                     continue

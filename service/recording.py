@@ -9,14 +9,19 @@ import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 from ..config.settings import Config
 from ..learning.traffic import Traffic
-from ..mail.values import Envelope, Fate, Verdict
+from ..mail.values import Copy, Envelope, Fate, Verdict
+from ..store.copies import Delivery, write_copies
 from ..store.database import Store
 from ..store.journal import Entry, write_entries
 from ..store.traces import write_traces
 from .store_thread import StoreThread
+
+T = TypeVar("T")
 
 BATCH_SECONDS = 0.5
 TRAFFIC_SECONDS = 60.0
@@ -30,6 +35,7 @@ class Recorder:
         self._saves, self._traffic_due = 0, 0.0
         self.store_thread = StoreThread(config, wait=1.0)
         self._waiting: deque[Entry] = deque(maxlen=MOST_WAITING)
+        self._delivered: deque[Delivery] = deque(maxlen=MOST_WAITING)
         self._stopping = asyncio.Event()
         self._task = asyncio.create_task(self._keep_writing())
 
@@ -37,13 +43,17 @@ class Recorder:
         if self._config().learning.journal_days:
             self._waiting.append(Entry(time.time(), entrance, envelope, verdict, fate))
 
+    def note_copy(self, queue_id: str, copy: Copy, fate: Fate) -> None:
+        if self._config().learning.journal_days:
+            self._delivered.append(Delivery(time.time(), queue_id, copy, fate))
+
     async def close(self) -> None:
         self._stopping.set()
         await self._task
         # All workers stop at once, and one may hold the lock for longer than the others wait.
         deadline = time.monotonic() + STOP_SECONDS
         await self._flush()
-        while self._waiting and time.monotonic() < deadline:
+        while (self._waiting or self._delivered) and time.monotonic() < deadline:
             await asyncio.sleep(BATCH_SECONDS)
             await self._flush()
         await self.store_thread.close(1.0)
@@ -67,16 +77,25 @@ class Recorder:
             await self.store_thread.run(self._traffic.save)
 
     async def _flush(self) -> None:
-        if not self._waiting:
-            return
-        batch, self._waiting = self._waiting, deque(maxlen=MOST_WAITING)
+        node = self._config().node_name
+        entries = await self._write(self._waiting, partial(write_entries, node=node))
+        await self._write(self._delivered, write_copies)
+        if entries and self._config().web:
+            await self.store_thread.run(lambda store: write_traces(store, entries))
 
-        def write(store: Store) -> bool:
-            write_entries(store, batch, self._config().node_name)
+    async def _write(self, waiting: deque[T], write: Callable[[Store, list[T]], None]) -> list[T]:
+        """Returns what was written. What was not waits on."""
+        if not (batch := [*waiting]):
+            return []
+        waiting.clear()
+
+        def job(store: Store) -> bool:
+            write(store, batch)
             return True
 
-        if not await self.store_thread.run(write):
-            batch.extend(self._waiting)
-            self._waiting = batch
-        elif self._config().web:
-            await self.store_thread.run(lambda store: write_traces(store, batch))
+        if await self.store_thread.run(job):
+            return batch
+        batch += waiting
+        waiting.clear()
+        waiting.extend(batch)
+        return []

@@ -49,7 +49,10 @@ class Teaching:
 
     async def teach(self, raw: bytes, spam: bool | None, user: str, source: str) -> Receipt | None:
         job = self._queue(raw, lambda s: self._teacher_for(s).teach(raw, spam, user, source))
-        return await _within(LESSON_SECONDS, job)
+        receipt = await _within(LESSON_SECONDS, job)
+        if receipt and receipt.caveat:
+            log.info("a lesson of %s: %s", user or "the admin", receipt.caveat)
+        return receipt
 
     async def tell(self, raw: bytes, spam: bool | None, user: str, source: str) -> bool:
         receipt = await self.teach(raw, spam, user, source)

@@ -24,15 +24,15 @@ from ..mail.values import Envelope, Verdict
 from ..milter.budget import Budget
 from ..pacing import Pace
 from ..pipeline import Pipeline
-from ..policy.rules import forced_by_recipient
 from .counts import EntranceCounts, Row
+from .delivery import judge_copies
 from .lesson_poller import LessonPoller
 from .listeners import Listener
 from .log_queue import LogQueue
 from .logs import set_format
 from .outgoing import OutgoingWatch
 from .recording import Recorder
-from .seal import NotSealed, seal, seal_key, unseal
+from .seal import seal, seal_key
 from .snapshot import read_snapshot
 from .teaching import Teaching
 
@@ -74,7 +74,6 @@ class Worker:
         self._pipeline: Pipeline
         self._teaching = Teaching(lambda: self._pipeline)
         self._watch = OutgoingWatch(lambda: self._pipeline, self._pace, row, log)
-        self._at_delivery: Pipeline  # the same, but it neither times nor samples mail
         self._poller: LessonPoller
         self._recorder: Recorder
         self._budget: Budget
@@ -93,8 +92,8 @@ class Worker:
         for listener in listeners:
             assert listener.server
             first = functools.partial(self._scan, listener.name)
-            scan = self._rescan if listener.name == "delivery" else first
-            counters = EntranceCounts(listener.name, self._row, self._note, self._recorder.note)
+            scan = self._judge_copies if listener.name == "delivery" else first
+            counters = EntranceCounts(listener.name, self._row, self._note, self._recorder)
             servers.append(
                 listener.server(
                     scan,
@@ -125,26 +124,19 @@ class Worker:
             verdict = verdict._replace(model=model)
         self._note(entrance, envelope, verdict, len(raw), time.perf_counter() - began)
         config = self._pipeline.config
-        # Unsealed, a verdict is final. So what is set for an alias holds for its mailboxes too.
-        final = verdict.unscanned or verdict.action == "accept"
-        if verdict.action and len(envelope.recipients) == 1:
-            final = final or forced_by_recipient(config.rules, verdict.reasons)
-        if entrance == "milter" and config.delivery and envelope.queue_id and not final:
-            sealed = seal(seal_key(config.state_dir), envelope.queue_id, verdict.evidence)
+        if entrance == "milter" and config.delivery and envelope.queue_id:
+            sealed = seal(seal_key(config.state_dir), envelope, verdict)
             return verdict._replace(seal=sealed)
         return verdict
 
-    async def _rescan(self, raw: bytes, envelope: Envelope) -> Verdict:
-        """One user's verdict on mail that the milter has counted and journalled. It is logged."""
-        began, pipeline = time.perf_counter(), self._at_delivery
-        try:
-            evidence = unseal(seal_key(pipeline.config.state_dir), envelope.queue_id, raw)
-        except NotSealed:
-            return pipeline.failed("unsealed")
-        pipeline.learned = self._pipeline.learned
-        verdict = await pipeline.scan(raw, envelope, self._pace, arriving=False, evidence=evidence)
-        seconds = time.perf_counter() - began
-        self._log.put((time.time(), "delivery", envelope, verdict, len(raw), seconds))
+    async def _judge_copies(self, raw: bytes, envelope: Envelope) -> Verdict:
+        """Of mail that the milter has counted. Each mailbox's verdict is logged."""
+        began = time.perf_counter()
+        verdict = await judge_copies(self._pipeline, self._pace, raw, envelope)
+        now, seconds = time.time(), time.perf_counter() - began
+        for copy in verdict.copies:
+            own = envelope._replace(recipients=(copy.address,))
+            self._log.put((now, "delivery", own, copy.verdict, len(raw), seconds))
         return verdict
 
     def _note(
@@ -181,7 +173,6 @@ class Worker:
         self._snapshot, self._model_digest = int(number), digest_of(model)
         self._teaching.reloaded()
         self._watch.reloaded()
-        self._at_delivery = Pipeline(config, model, threshold=self._pipeline.threshold)
         set_format(config.log.format)
         self._follow_checker(before)
 

@@ -13,13 +13,15 @@ from . import nodes, outgoing
 from .caught import CAUGHT_DAYS
 from .correspondents import ADDRESS, MESSAGE_ID
 from .database import Store, insertion
+from .engine import Row
+from .schema import key_of
 from .serialise import as_json, envelope_json, evidence_from, valid_text
 
 FORGOTTEN_DAYS = 30  # for which a lesson that a node hands in late cannot undo a forgetting
 
 _DAY = 86400
 _PRUNED_AT_ONCE = 2000  # rows, so that other writers never wait long
-_UNREAD = Heading("", "", "")
+_UNREAD = Heading("")
 # A message comes again after a deferral, or under one queue ID for more of its recipients.
 # Only the latest of its key are looked at, so that a flood of one message costs no more.
 _SUPERSEDE = (
@@ -46,10 +48,15 @@ def write_entries(store: Store, entries: Iterable[Entry], node: str = "") -> Non
         db.executemany(_SUPERSEDE, ((r["key"], r["time"], r["queue_id"] or None) for r in rows))
 
 
+def latest_entry(store: Store, key: str) -> Row | None:
+    query = "SELECT * FROM journal WHERE key = ? ORDER BY id DESC LIMIT 1"
+    return next(iter(store.rows(query, key)), None)
+
+
 def evidence_of(store: Store, key: str) -> Evidence | None:
     """What DNS said when this message last arrived."""
-    rows = store.rows("SELECT evidence FROM journal WHERE key = ? ORDER BY id DESC LIMIT 1", key)
-    return evidence_from(rows[0]["evidence"]) if rows else None
+    entry = latest_entry(store, key)
+    return evidence_from(entry["evidence"]) if entry else None
 
 
 def names_several_people(store: Store) -> bool:
@@ -63,9 +70,11 @@ def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
     deleted, now = 0, now or time.time()
     journal_days = max(journal_days, nodes.longest_journal(store))
     with store.writing(alone=False) as db:
-        for table, days in (("journal", journal_days), ("caught", CAUGHT_DAYS)):
-            oldest = f"SELECT id FROM {table} WHERE time < ? ORDER BY time LIMIT {_PRUNED_AT_ONCE}"
-            query = f"DELETE FROM {table} WHERE id IN ({oldest})"
+        kept = dict.fromkeys(("journal", "copies", "aliases"), journal_days)
+        for table, days in (kept | {"caught": CAUGHT_DAYS}).items():
+            key = ", ".join(key_of(table))
+            oldest = f"SELECT {key} FROM {table} WHERE time < ? LIMIT {_PRUNED_AT_ONCE}"
+            query = f"DELETE FROM {table} WHERE ({key}) IN ({oldest})"
             before = now - days * _DAY if days else time.time()  # no days: keep nothing
             deleted += db.execute(query, [before]).rowcount
         for table, days in (
@@ -82,7 +91,7 @@ def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
 
 def _row(entry: Entry) -> dict[str, object]:
     verdict, envelope = entry.verdict, entry.envelope
-    key, author, subject, message_id = verdict.heading or _UNREAD
+    key, author, subject, message_id, address, likeness = verdict.heading or _UNREAD
     try:
         said = envelope_json(envelope)
     except UnicodeEncodeError:
@@ -114,4 +123,6 @@ def _row(entry: Entry) -> dict[str, object]:
         "model": verdict.model,
         "next_queue_id": entry.fate.next_queue_id,
         "forced": verdict.action or "",
+        "address": address,
+        "likeness": likeness,
     }

@@ -1,11 +1,13 @@
 """Lessons in the store: one for each user and message, the latest word standing.
 
-One that was given on a journal entry has no body, and has a `likeness` in its place.
+One that was given on a journal entry has no body, and has a `likeness` in its place. It keeps the
+lesson that it has `replaced`, if that came from another source.
 """
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import msgspec
 
@@ -63,8 +65,15 @@ def stored_lessons(store: Store, last: int) -> Iterator[tuple[str, str, Example]
 def bodiless_lessons(store: Store, features: Features, last: int) -> list[Row]:
     """Those up to this id that have no body, but a vector of these features. Oldest first."""
     where = "id <= ? AND likeness IS NOT NULL AND features = ?"
-    query = f"SELECT id, user, key, spam, vector FROM lessons WHERE {where} ORDER BY id"
+    query = f"SELECT id, user, key, spam, address, vector FROM lessons WHERE {where} ORDER BY id"
     return store.rows(query, last, features_name(features))
+
+
+def sparing_reports(store: Store) -> frozenset[str]:
+    """The keys of the messages whose reports spare their senders."""
+    return frozenset(
+        key for (key,) in store.rows("SELECT key FROM lessons WHERE spares_sender = 1")
+    )
 
 
 def lessons_after(store: Store, last: int) -> int:
@@ -85,6 +94,32 @@ def save_lesson(db: Engine, columns: Mapping[str, object]) -> int:
             (user, MOST_OF_A_USER),
         )
     return int(db.execute(f"SELECT id FROM lessons WHERE {_ONE}", one).fetchone()[0])
+
+
+def set_aside(store: Store, users: Iterable[str], key: str, source: str) -> bytes | None:
+    """For the column `replaced`: what one of these names has said by another source."""
+    for user in users:
+        for row in store.rows(f"SELECT * FROM lessons WHERE {_ONE}", user, key):
+            if row["source"] == source:
+                return bytes(row["replaced"]) if row["replaced"] else None
+            return msgspec.msgpack.encode({n: v for n, v in dict(row).items() if n != "id"})
+    return None
+
+
+def replaced_by(row: Row) -> dict[str, Any] | None:
+    """The columns of the lesson that this one keeps."""
+    return msgspec.msgpack.decode(row["replaced"]) if row["replaced"] else None
+
+
+def restore_replaced(store: Store, user: str, key: str) -> bool:
+    """Says whether the lesson had replaced another, which now stands in its place again."""
+    with store.writing() as db:
+        for row in db.execute(f"SELECT * FROM lessons WHERE {_ONE}", (user, key)).fetchall():
+            if earlier := replaced_by(row):
+                db.execute(f"DELETE FROM lessons WHERE {_ONE}", (user, key))
+                save_lesson(db, earlier)
+                return True
+    return False
 
 
 def renew_lesson(store: Store, user: str, key: str) -> None:

@@ -29,6 +29,7 @@ class Packed(NamedTuple):
     mail: bytes  # as `pack` made it
     mark: str = ""  # if it came from a folder that is followed
     owner: str = ""
+    address: str = ""  # the one in From
 
 
 def replace_samples(store: Store, samples: Iterable[Packed]) -> None:

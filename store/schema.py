@@ -115,9 +115,36 @@ MIGRATIONS = (
     ALTER TABLE owned_samples RENAME TO samples;
     DELETE FROM filed
     """,
+    """
+    CREATE TABLE copies (
+        key TEXT NOT NULL, queue_id TEXT NOT NULL, mailbox TEXT NOT NULL, time REAL NOT NULL,
+        ways TEXT NOT NULL, outcome TEXT NOT NULL, verdict TEXT NOT NULL, score REAL NOT NULL,
+        threshold REAL NOT NULL, forced TEXT NOT NULL, reasons TEXT NOT NULL,
+        PRIMARY KEY (key, queue_id, mailbox)
+    ) WITHOUT ROWID;
+    CREATE INDEX copies_by_time ON copies (time);
+    CREATE TABLE aliases (
+        address TEXT NOT NULL, mailbox TEXT NOT NULL, since REAL NOT NULL, time REAL NOT NULL,
+        PRIMARY KEY (address, mailbox)
+    ) WITHOUT ROWID;
+    ALTER TABLE journal ADD COLUMN address TEXT NOT NULL DEFAULT '';
+    ALTER TABLE journal ADD COLUMN likeness BLOB;
+    CREATE INDEX journal_by_address ON journal (address, id);
+    ALTER TABLE samples ADD COLUMN address TEXT NOT NULL DEFAULT '';
+    CREATE INDEX samples_by_address ON samples (address);
+    ALTER TABLE lessons ADD COLUMN address TEXT NOT NULL DEFAULT '';
+    ALTER TABLE lessons ADD COLUMN caveat TEXT NOT NULL DEFAULT '';
+    ALTER TABLE lessons ADD COLUMN replaced BLOB;
+    ALTER TABLE lessons ADD COLUMN spares_sender INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX lessons_by_address ON lessons (address);
+    CREATE INDEX lessons_that_spare ON lessons (spares_sender, key);
+    CREATE INDEX correspondents_by_value ON correspondents (value)
+    """,
 )
 
 _KEYS = {
+    "aliases": ("address", "mailbox"),
+    "copies": ("key", "queue_id", "mailbox"),
     "correspondents": ("user", "kind", "value"),
     "filed": ("node", "mark"),
     "forgotten": ("user", "key"),

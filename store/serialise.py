@@ -8,9 +8,11 @@ from collections.abc import Iterator
 import msgspec
 
 from ..errors import MailsiftError
+from ..mail.address_fields import Mailbox
 from ..mail.evidence import Evidence
 from ..mail.mime import Message
-from ..mail.values import Envelope
+from ..mail.sender import Sender
+from ..mail.values import LONGEST_USER, Envelope
 
 MOST_KEPT = 256 * 1024  # bytes of a message that is kept for training
 
@@ -29,6 +31,11 @@ def message_key(message: Message) -> str:
     body = message.raw[start : start + 2 * _HASHED].replace(b"\r", b"")[:_HASHED].strip()
     fields = "\n".join(message.first.get(name, "") for name in ("message-id", "from"))
     return checksum_of(b"%s\n%s" % (fields.encode(), body))
+
+
+def address_of(sender: Sender | Mailbox) -> str:
+    """As the column `address` has it."""
+    return valid_text(sender.address[:LONGEST_USER])
 
 
 def checksum_of(data: bytes | memoryview) -> str:

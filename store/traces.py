@@ -47,6 +47,6 @@ def trace_of(store: Store, number: int) -> Trace | None:
 
 def lessons_on(store: Store, key: str) -> list[Row]:
     """Everyone's, the latest first."""
-    columns = "id, time, user, spam, source, score_before, score_after"
+    columns = "id, time, user, spam, source, score_before, score_after, caveat"
     own = "SELECT id FROM lessons WHERE key = ?"  # which reads an index, and not the rows with mail
     return store.rows(f"SELECT {columns} FROM lessons WHERE id IN ({own}) ORDER BY id DESC", key)

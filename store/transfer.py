@@ -15,6 +15,7 @@ from .schema import key_of
 Columns = dict[str, Any]
 
 DEPOSITED = ("forgotten", "lessons", "correspondents", "caught")  # all that an outbox gets
+JOURNAL = ("journal", "copies", "aliases")
 IMAP = ("imap_folders", "imap_messages")
 
 _PAGES = {"caught": 1, "lessons": 50, "samples": 50}  # rows at a time, of those that hold mail

@@ -90,7 +90,7 @@ def replay_bogofilter(entries, wrong, threshold):
 
 @contextmanager
 def site(model, passing):
-    """A way to teach as user0, and one to count what is tagged for a user."""
+    """Ways to teach as user0, to count what is tagged for a user, and to get their verdicts."""
     with tempfile.TemporaryDirectory() as folder, Store(folder) as store:
         traffic, follower = Traffic(), Follower()
         noting, pipeline = Pipeline(CONFIG, model, on_scored=traffic.note), Pipeline(CONFIG, model)
@@ -105,10 +105,13 @@ def site(model, passing):
                 teacher.teach(each.raw, spam, "user0@example.org", "bench")
             follower.follow(pipeline, store)
 
-        def tagged(mail, user="user0@example.org"):
-            return sum(pipeline.judge(each.raw, Envelope(recipients=(user,))).spam for each in mail)
+        def judged(mail, user="user0@example.org"):
+            return [pipeline.judge(each.raw, Envelope(recipients=(user,))) for each in mail]
 
-        yield teach, tagged
+        def tagged(mail, user="user0@example.org"):
+            return sum(verdict.spam for verdict in judged(mail, user))
+
+        yield teach, tagged, judged
 
 
 def rescues(mail, starter):
@@ -120,7 +123,7 @@ def rescues(mail, starter):
     wanted = shuffled(examples(mail, "personal-spam"))[:20]
     for name, rescued in (("of the highest-scoring ham", worst), ("of real spam", wanted)):
         for passing in ([], ham[:300]):
-            with site(starter, passing) as (teach, tagged):
+            with site(starter, passing) as (teach, tagged, _):
                 before = tagged(spam)
                 teach(rescued, False)
                 what = f"20 rescues {name}, {len(passing)} hams seen: spam caught"
@@ -130,7 +133,7 @@ def rescues(mail, starter):
 def reports_on_a_list(mail):
     ham, spam = (examples(mail, "list-driverdev", label) for label in (False, True))
     later = shuffled(ham[500:])[:3000]
-    with site(load_model(STARTER_PATH), ham[:500]) as (teach, tagged):
+    with site(load_model(STARTER_PATH), ham[:500]) as (teach, tagged, _):
         before = tagged(later)
         teach(shuffled(spam)[:200], True)
         yield "200 spam lessons on a list: its ham tagged", len(later), before, tagged(later)
@@ -143,6 +146,7 @@ def hostile(mail):
     with site(train(mail[:trained], CONFIG), ham[:500]) as (
         teach,
         tagged,
+        _,
     ):
         before = tagged(ham, "user1@example.org")
         teach(ham[::10][:200], True)

@@ -218,7 +218,7 @@ class Sorter:
         return State.RESCUED not in self._state.states_of(letter.key)
 
     def _scan(self, letter: Letter, stored: bool = False) -> Verdict:
-        self._follower.follow(self._pipeline, self._store, only=SITE)
+        self._follower.follow(self._pipeline, self._store, only=())
         most = self._pipeline.config.limits.message_size
         raw = letter.raw if stored else self._mailbox.whole(letter, most)
         verdict = self._scans.verdict(self._pipeline, raw, stored)

@@ -108,7 +108,7 @@ class Carrier(Connection):
         fate = Fate("deferred")  # if either side breaks off
         try:
             reply = await self._carry_out(transaction, decision, message)
-            fate = _fate_after(decision.fate, transaction.answers)
+            fate = fate_after(decision.fate, transaction.answers)
         finally:
             decision.settle(fate)
         return reply
@@ -185,7 +185,7 @@ class Carrier(Connection):
         self._transaction, self._client, self._kept = None, {}, 0
 
 
-def _fate_after(meant: Fate, answers: list[Reply]) -> Fate:
+def fate_after(meant: Fate, answers: list[Reply]) -> Fate:
     """A message that is deferred for any of its recipients will come again."""
     if any(answer.code // 100 == 4 for answer in answers):
         return Fate("deferred")

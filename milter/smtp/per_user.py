@@ -1,7 +1,7 @@
 """The delivery stage: LMTP in front of Dovecot, where each user gets their own verdict.
 
 Aliases are resolved by now. Each recipient's copy goes on in a transaction of its own, so one
-mailbox's failure is no other's. A message that its `scan` gives no score goes on as it came.
+mailbox's failure is no other's. A message that its `scan` gives no copies goes on as it came.
 Nothing is refused as spam here, since the mail is queued.
 """
 
@@ -9,9 +9,10 @@ import logging
 
 from ...config.settings import Delivery, Proxy
 from ...mail.tagging import has_long_head, tagged_parts
+from ...mail.values import Copy, Fate, Verdict
 from ...pacing import aside
 from . import xforward
-from .delivery import NEXT_HOP_FAILED, OVERLOADED, Transaction
+from .delivery import NEXT_HOP_FAILED, OVERLOADED, Transaction, fate_after
 from .lines import CRLF
 from .proxy import ProxyServer
 from .relay import Opening, RelayError
@@ -19,6 +20,8 @@ from .session import ProxySession
 from .wire import Reply
 
 log = logging.getLogger(__name__)
+
+Parts = tuple[bytes | memoryview, ...]
 
 
 class DeliveryServer(ProxyServer):
@@ -40,31 +43,46 @@ class DeliveryServer(ProxyServer):
 
 class DeliverySession(ProxySession):
     async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:
-        *others, last = zip(transaction.recipients, transaction.rcpt_commands, strict=True)
-        if not others:
-            return await self._pass_copy(transaction, message)
-        transaction.relay.close()  # it has served to check the recipients
-        for recipient, command in others:
-            reply = await self._deliver_alone(transaction, recipient, command, message)
-            if reply.code == 421:
-                return reply
+        envelope = xforward.envelope(self._client, transaction.sender, transaction.recipients)
+        verdict = await self._server.judge(message, envelope)
+        if self._server.defers(verdict):
+            return OVERLOADED
+        commands, queue_id = transaction.rcpt_commands, envelope.queue_id or ""
+        if len(commands) > 1:
+            transaction.relay.close()  # it has served to check the recipients
+        parts: Parts = (message,)
+        last = None
+        for number, copy in enumerate(verdict.copies or [None] * len(commands)):
+            if copy and copy.verdict is not last:
+                parts = await self._tagged(message, last := copy.verdict)
+            if len(commands) == 1:
+                reply = await self._pass_on(transaction, *parts)
+            else:
+                reply = await self._deliver_alone(transaction, number, parts)
+            if copy:
+                self._note(queue_id, copy, reply)
+            if reply.code == 421 or number == len(commands) - 1:
+                break
             transaction.owed.popleft()
             # At once: a client that gives up on a slow mailbox must know who has the message.
             await self.push_now(reply.text)
-        return await self._deliver_alone(transaction, *last, message)
+        return reply
 
-    async def _deliver_alone(
-        self, shared: Transaction, recipient: str, command: bytes, message: bytes
-    ) -> Reply:
+    async def _tagged(self, message: bytes, verdict: Verdict) -> Parts:
+        actions = self._server.config().actions
+        return await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
+
+    async def _deliver_alone(self, shared: Transaction, number: int, parts: Parts) -> Reply:
         relays, next_hop = self._server.relays, self._server.next_hop()
         try:
             relay, reply = await relays.begin(next_hop, Opening(shared.mail_command, self._client))
             if not reply.positive:
                 return reply
             # As the session's own, it is closed if the client leaves.
-            self._transaction = own = Transaction(relay, shared.sender, recipients=[recipient])
-            if (reply := await relay.command(command)).positive:
-                reply = await self._pass_copy(own, message)
+            own = Transaction(relay, shared.sender, recipients=[shared.recipients[number]])
+            self._transaction = own
+            if (reply := await relay.command(shared.rcpt_commands[number])).positive:
+                reply = await self._pass_on(own, *parts)
             return reply
         except RelayError as error:
             log.warning("mail deferred: next hop %s: %s", next_hop.relay, error)
@@ -74,13 +92,8 @@ class DeliverySession(ProxySession):
                 self._transaction.relay.close()
             self._transaction = shared
 
-    async def _pass_copy(self, own: Transaction, message: bytes) -> Reply:
-        envelope = xforward.envelope(self._client, own.sender, own.recipients)
-        verdict = await self._server.judge(message, envelope)
-        if self._server.defers(verdict):
-            return OVERLOADED
-        if verdict.unscanned:
-            return await self._pass_on(own, message)
-        actions = self._server.config().actions
-        parts = await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
-        return await self._pass_on(own, *parts)
+    def _note(self, queue_id: str, copy: Copy, reply: Reply) -> None:
+        tagged = copy.verdict.spam and not self._server.config().actions.shadow
+        if self._server.counters:
+            fate = fate_after(Fate("tagged" if tagged else "passed"), [reply])
+            self._server.counters.delivered(queue_id, copy, fate)

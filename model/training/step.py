@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...features.groups import GROUP_GAINS, Slots
 from ...features.signals import SIGNAL_SLOTS
 from .. import points
-from ..lessons import STEP, Layer
+from ..lessons import STEP, Layer, Values
 from ..scorer import Floats, Model, feature_values
 from .shipped import load_examples
 
@@ -49,7 +49,7 @@ def step_for(
     """
     values, counts = feature_values(vector)
     own, elsewhere = layer.at(vector), Layer(layer.marks, *_anywhere()).at(vector)
-    taught = float(own @ values)
+    taught = layer.score(Values.of(vector))
     score = model.score(vector) + taught
     commonness = (1 + _AT_THE_SITE * common + _ANYWHERE * elsewhere) ** 2
     if spam:

@@ -5,13 +5,15 @@ import time
 
 import pytest
 
-from mailsift.config.settings import Config, Learning, Outgoing
+from mailsift.config.settings import Config, Features, Learning, Outgoing
 from mailsift.learning.correspondents import note_sent
 from mailsift.mail.evidence import Evidence
-from mailsift.mail.reading import read
 from mailsift.mail.values import Envelope
 from mailsift.milter.smtp.proxy import OutgoingServer
+from mailsift.model.scorer import blank_model
+from mailsift.pipeline import Pipeline
 from mailsift.policy.correspondents import Correspondents
+from mailsift.policy.decision import Learned
 from mailsift.store.correspondents import ADDRESS, entries, revision
 from mailsift.store.journal import prune
 from tests.support.entrance import Recorder
@@ -26,8 +28,10 @@ def credit(store, author, *recipients):
     """For an answer that SPF vouches for, or, without an `author`, for one in Bob's name."""
     raw = f"From: {author or 'bob@y.test'}\r\n".encode() + ANSWER
     evidence = Evidence(spf="pass" if author else "none", spf_domain="y.test")
-    reading = read(raw, Envelope(), Config(), evidence)
-    return [each.name for each in Correspondents(entries(store)).reasons(reading, recipients)]
+    pipeline = Pipeline(Config(), blank_model(Features()))
+    pipeline.learned = Learned(correspondents=Correspondents(entries(store)))
+    reasons = pipeline.judge(raw, Envelope(recipients=recipients), evidence=evidence).reasons
+    return [each.name for each in reasons if each.name in ("CORRESPONDENT", "REPLY_TO_OWN")]
 
 
 def test_credit_is_for_one_user_and_an_authenticated_author(store):

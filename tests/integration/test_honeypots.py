@@ -205,7 +205,7 @@ def test_messages_that_differ_anywhere_are_all_kept_and_another_try_is_not(store
     assert [raw.partition(b"A1\r\n")[2] for raw in kept] == mail
 
 
-@pytest.mark.parametrize("step", ["learning.teacher.save_lesson", "store.caught.keep"])
+@pytest.mark.parametrize("step", ["store.lessons.save_lesson", "store.caught.keep"])
 def test_a_death_at_any_step_loses_neither_the_message_nor_its_lesson(
     store, catch, monkeypatch, step
 ):

@@ -147,13 +147,16 @@ def test_from_complaint_to_cure(admin):
     eventually(lambda: not admin.send(BOB)[0])
 
     admin.browser.visit(page)
-    allow, block = admin.browser.run("[...document.querySelectorAll('pre')].map(p => p.innerText)")
-    assert tomllib.loads(allow) == {"allow": ["pat@garden.example"]}
+    lines = admin.browser.run("[...document.querySelectorAll('pre')].map(p => p.innerText)")
+    lists, block = tomllib.loads("\n".join(lines)), lines[-1]
+    assert lists == {key: ["pat@garden.example"] for key in ("trusted", "allow", "block")}
     admin.site.config.write_text(f"{admin.site.config.read_text()}[senders]\n{block}\n")
     admin.site.logged("reloaded:")
     assert admin.send(ALICE)[0]
     admin.open_latest()
-    assert "It was tagged" in admin.text("#fate") and "No lesson changes" in admin.text("#lessons")
+    assert "It was tagged" in admin.text("#fate")
+    admin.press("ham", ALICE)
+    assert "still spam: pat@garden.example is on the block list" in admin.text("#lessons")
 
     admin.send(ALICE, "93.184.216.35")
     admin.open_latest()

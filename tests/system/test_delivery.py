@@ -1,16 +1,11 @@
 """Each user's own verdict, with real Postfix and Dovecot. Alice has rescued a newsletter."""
 
-import json
-import os
 import re
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
-from tests.support import needs
 from tests.support.dovecot import VERSIONS
+from tests.support.firm import drive
 
 SETUP = r"""
 cat >"$MAIL_CONFIG/aliases" <<END
@@ -20,23 +15,12 @@ cat >"$MAIL_CONFIG/aliases" <<END
 /^outside@/ outside@far.test
 /@example.test/ alice@example.test
 END
-postconf "virtual_alias_maps=regexp:$MAIL_CONFIG/aliases" default_transport=virtual
-postconf smtpd_authorized_xclient_hosts=127.0.0.1
-postconf -M 'smtp/inet=smtp inet n - n - - smtpd'
 """
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
 def seen(request):
-    needs.postfix_and_dovecot(request.param)
-    with tempfile.TemporaryDirectory(prefix="postfix-") as name:
-        Path(name).chmod(0o755)
-        driver = ["unshare", "--mount", *needs.module("tests.support.drivers.delivery")]
-        output = subprocess.check_output(
-            ["sh", needs.PRIVATE_POSTFIX, Path(name, "postfix"), *driver, request.param],
-            env=os.environ | {"POSTFIX_SETUP": SETUP},
-        )
-    return json.loads(output)
+    return drive("tests.support.drivers.delivery", request.param, setup=SETUP)
 
 
 def places(copies):

@@ -53,4 +53,4 @@ def test_what_postfix_accepts_arrives_and_its_limit_still_holds(route):
     assert seen["tagged"] == (0 if route == "outgoing" else len(accepted))
     assert {code for _, code in seen["replies"]} == {250, 552}
     # Postfix counts its envelope too, and what a milter adds, while the sender still waits.
-    assert (18_000 if "[milter]" in settings else 19_000) <= max(accepted) <= 20_000
+    assert {"milter": 18_000, "delivery": 17_000}.get(route, 19_000) <= max(accepted) <= 20_000

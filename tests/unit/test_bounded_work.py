@@ -39,7 +39,7 @@ def test_a_nest_makes_a_small_tree_and_hides_nothing(examine, name):
     elements = parse_page(padding, MAX_TAGS)[0].select("*")
     assert len(elements) < 2 * MAX_TAGS
     assert max(len([*each.ancestors]) for each in elements) <= MAX_DEPTH
-    _, reading, sample, _ = examine(MAIL.as_html(padding))
+    _, reading, sample, _, _ = examine(MAIL.as_html(padding))
     assert reading.text.endswith(OFFER)
     assert "PAST_SCAN_LIMIT" in sample.signals
 

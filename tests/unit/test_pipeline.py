@@ -98,6 +98,8 @@ def test_any_bytes_are_scored(pipeline, raw):
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("cli/samples/*.eml")), ids=lambda file: file.stem)
 def test_a_vector_from_training_gives_the_same_verdict(pipeline, file):
-    verdict, _, _, vector = pipeline.examine(raw := file.read_bytes().replace(GTUBE.encode(), b""))
+    verdict, _, _, vector, _ = pipeline.examine(
+        raw := file.read_bytes().replace(GTUBE.encode(), b"")
+    )
     again = pipeline.judge(raw, vector=vector)
     assert (again.score, set(again.reasons)) == (verdict.score, set(verdict.reasons))

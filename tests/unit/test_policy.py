@@ -14,6 +14,7 @@ from mailsift.errors import MailsiftError
 from mailsift.learning.training import train
 from mailsift.mail.evidence import Evidence, Signature
 from mailsift.mail.values import GTUBE, Envelope, Reason
+from mailsift.model.lessons import Say
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.policy.decision import Learned
 from mailsift.reloading import Reloader
@@ -94,8 +95,11 @@ def test_links_in_documents_are_seen_however_sure_the_model_is(kind, monkeypatch
 
 
 class Rescue:
-    def reasons(self, vector, author, user, so_far, threshold):
-        return [Reason("LEARNED_HAM", threshold - so_far - 5, "")]
+    def on(self, wording, author):
+        return self
+
+    def say(self, users, so_far, threshold):
+        return Say([Reason("LEARNED_HAM", threshold - so_far - 5, "")], False, users[0])
 
 
 def test_the_order_is_forced_actions_lists_lessons_points():

@@ -25,7 +25,7 @@ def examine():
 @pytest.mark.parametrize("name", CASES)
 def test_padding_past_a_limit_is_evidence_and_hides_nothing(examine, name):
     case = CASES[name]
-    _, reading, sample, _ = examine(case.build(MAIL, 2))
+    _, reading, sample, _, _ = examine(case.build(MAIL, 2))
     message, route = reading.message, reading.route
     if case.exceeds:
         assert case.exceeds in sample.signals["PAST_SCAN_LIMIT"]

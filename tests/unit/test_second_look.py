@@ -44,7 +44,7 @@ def passage_of(verdict):
 
 @pytest.mark.parametrize("name", PADDED)
 def test_a_spam_among_good_words_is_caught(pipeline, name):
-    verdict, _, _, vector = pipeline.examine(PADDED[name])
+    verdict, _, _, vector, _ = pipeline.examine(PADDED[name])
     assert pipeline.model.score(vector) < pipeline.threshold
     assert verdict.spam
     assert math.fsum(reason.points for reason in verdict.reasons) == pytest.approx(verdict.score)
@@ -99,7 +99,7 @@ def test_neither_the_threshold_nor_the_costs_move_a_score(pipeline, name):
 
 
 def test_the_worst_of_several_views_counts(pipeline):
-    verdict, reading, _, _ = pipeline.examine(message(GOOD[:300]))
+    verdict, reading, _, _, _ = pipeline.examine(message(GOOD[:300]))
     views = (*reading.views, View("a letter", GOOD), View("an attached PDF", OFFER))
     reading = reading._replace(views=views)
     (reason,) = second_look(pipeline.model, reading, None, list(verdict.reasons), False)

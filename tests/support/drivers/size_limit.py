@@ -16,7 +16,7 @@ from tests.support.dovecot import USERS, Dovecot
 from tests.support.drivers.postfix import POSTFIX, serving, wait_until
 
 LIMIT = 20_000
-SIZES = range(LIMIT - 2000, LIMIT + 200, 100)
+SIZES = range(LIMIT - 3000, LIMIT + 200, 100)
 
 
 def send(size, port):
