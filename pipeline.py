@@ -299,12 +299,12 @@ class Pipeline:
             reasons = reasons + (worst or [])
         rules = self._policy.rules
         matched = rules.match(Places(reading, envelope, self._own_id)) if rules else frozenset()
-        case = case_of(reading, reasons, sample.signals, matched)
+        case = case_of(reading, reasons, sample.signals, matched, self.learned.secret)
         wording = Wording(vector, reading.subject)
         audience = audience_of(envelope.recipients, reading, arriving)
         verdict = self.verdict_of(self.hearing(case, wording, explain), audience)
         if self._headings:
-            heading = _heading_of(reading, likeness_of(wording.sketch(sample), case.author))
+            heading = _heading_of(reading, case, likeness_of(wording.sketch(sample), case.author))
             verdict = verdict._replace(heading=heading)
             if self.config.web and not reading.is_test_spam:
                 trace = attempt(trace_of, self.model, case, audience, sample, vector, verdict)
@@ -324,8 +324,10 @@ async def _opened(chosen: Choice, work: Work) -> list[Document]:
         return []
 
 
-def _heading_of(reading: Reading, likeness: bytes) -> Heading:
+def _heading_of(reading: Reading, case: Case, likeness: bytes) -> Heading:
     message = reading.message
     author, message_id = message.header("from")[:200], message.header("message-id").strip()[:200]
     subject, address = reading.subject[:200], address_of(reading.sender)
-    return Heading(message_key(message), author, subject, message_id, address, likeness)
+    return Heading(
+        message_key(message), author, subject, message_id, address, likeness, case.arrival
+    )

@@ -5,10 +5,12 @@ its zone, which may hold a key.
 """
 
 import contextlib
+import errno
 import os
 import pwd
 import re
 import shlex
+import socket
 import stat
 import subprocess
 from collections.abc import Iterator
@@ -79,6 +81,8 @@ def examine(
         yield examine_delivery(config, config.delivery.listen)
     if config.learning.socket:
         yield _spool(config, account.pw_name if account else SERVICE_USER)
+    if config.recall:
+        yield _recall_agent(config.recall.socket)
     if size := examine_postfix_size(config):
         yield size
     if account and os.geteuid() in (0, account.pw_uid):
@@ -216,6 +220,16 @@ def _mailbox(folder: Path, account: pwd.struct_passwd | None) -> Finding:
             return Finding("mailboxes", "ok", f"{account.pw_name} may read {folder}")
     remedy = f"mailsift setup systemd --write {UNITS} --force && systemctl daemon-reload"
     return Finding("mailboxes", "failed", f"the nightly run cannot read {folder}", remedy)
+
+
+def _recall_agent(path: str) -> Finding:
+    with socket.socket(socket.AF_UNIX) as sock:
+        if error := sock.connect_ex(path):
+            if error == errno.EACCES:
+                return Finding("recall", "skipped", f"only root may try {path}")
+            remedy = "systemctl enable --now mailsift-recall"
+            return Finding("recall", "failed", f"no agent answers on {path}", remedy)
+    return Finding("recall", "ok", f"the agent answers on {path}")
 
 
 def _spool(config: Config, user: str) -> Finding:

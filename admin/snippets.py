@@ -291,13 +291,14 @@ def systemd(site: Installation) -> Snippets:
     )
     if mailboxes := config.training.mailboxes:
         reach |= _read_access(mailboxes)
+    agent = _filled("systemd/mailsift-recall.service", values) if config.recall else {}
     retrain = _filled("systemd/mailsift-retrain.service", values | reach | _writable(data))
     # The daemon writes a model only when it takes one from a shared store.
     values |= _writable((data if config.store else data[:1]) + _socket_folders(config))
     if group:
         values["~@privileged @resources"] = "~@privileged @resources\nSystemCallFilter=@chown"
     files = _filled("systemd/mailsift.service", values)
-    files |= _filled("systemd/mailsift-retrain.timer", {})
+    files |= _filled("systemd/mailsift-retrain.timer", {}) | agent
     for name in config.listeners:
         if name in DEFAULT_LISTEN:
             files |= _socket_unit(config, name)

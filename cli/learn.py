@@ -24,7 +24,7 @@ _RECEIPTS = {
     "known": "already known as {label}, score {after:.1f}",
     "forgotten": "forgotten",
     "unknown": "no lesson to forget",
-    "ignored": "ignored, as empty or a test message",
+    "ignored": "ignored, as empty, a test message or mailsift's own",
     "spooled": "left in the spool for `mailsift serve`",
     "queued": "kept on this node, until `mailsift serve` can hand it to the shared store",
 }

@@ -27,6 +27,7 @@ COMMANDS = {
     "experiment": "Try other settings on the same mail, and name the best.",
     "compare": "Set mailsift beside the filter that tagged a mailbox.",
     "learn": "Give a lesson, which takes effect at once.",
+    "recall": "Move unread copies of a message from inboxes to Junk.",
     "retrain": "Retrain on earlier mail and lessons; keep the model if it is better.",
     "rollback": "Bring the model before this one back.",
     "data": "Export or erase what is stored about a user.",

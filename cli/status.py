@@ -1,6 +1,7 @@
 """`mailsift status`: what the running daemon says of itself."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..service.control import Status
 
 NOT_RUNNING = 3  # as from `systemctl status`
+_INCIDENTS = 10
 
 
 @click.command()
@@ -54,6 +56,11 @@ def _lines(found: "Status") -> Iterator[tuple[str, str]]:
         spam = f"{each.spam:,} spam ({each.spam_last_hour:,} in the last hour)"
         counts = f"{each.messages:,} sent in 24 hours, {spam}, {each.deferred:,} deferred"
         yield "Sender", f"{each.user}: {counts}"
+    for event in found.incidents[-_INCIDENTS:]:
+        began = f"{datetime.fromtimestamp(event.time):%H:%M}"
+        counts = f", {event.messages:,} messages" * bool(event.messages)
+        counts += f", {event.moved:,} recalled" * bool(event.moved)
+        yield event.kind.capitalize(), f"{event.name} (incident {event.id}, since {began}{counts})"
     yield "Lessons", _counted(found.lessons)
     yield "Listeners", ", ".join(f"{name} on {address}" for name, address in found.listeners)
     yield "Workers", f"{len(found.workers)} serving, {found.worker_restarts} replaced"

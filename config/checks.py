@@ -41,7 +41,10 @@ def check_values(config: Config) -> None:
         *(("recipients", parse_sender, key) for key in config.recipients),
         *(("protected.domains", _check_domain, text) for text in config.protected.domains),
         *((f"protected.names.{p[0]}", _check_person, p) for p in config.protected.names.items()),
-        *(("learning.honeypots", _check_honeypot, text) for text in config.learning.honeypots),
+        *(("alerts.to", _check_mailbox, text) for text in config.alerts.recipients),
+        *(("sending.sender", _check_mailbox, text) for text in [config.sending.sender] if text),
+        ("sending.relay", _check_server, config.sending.relay),
+        *(("learning.honeypots", _check_mailbox, text) for text in config.learning.honeypots),
         *((f"{name}.listen", parse_address, text) for name, text in config.listeners.items()),
         ("proxy.relay", functools.partial(check_relay, config.proxy.listen), config.proxy.relay),
     )
@@ -90,10 +93,15 @@ def _check_accounts(accounts: tuple[Account, ...]) -> None:
             raise MailsiftError(f"{account.name} is named twice")
 
 
-def _check_honeypot(text: str) -> None:
-    # Never a whole domain: one slip would swallow everyone's mail.
-    if not re.fullmatch(r"[^\s@<>*]+@[\w-]+(?:\.[\w-]+)*", text.strip()):
-        raise MailsiftError(f"{text!r} is not one address such as trap@example.org")
+def _check_mailbox(text: str) -> None:
+    # Never a whole domain: for a honeypot, one slip would swallow everyone's mail.
+    if not re.fullmatch(r"[^\s@<>*,]+@[\w-]+(?:\.[\w-]+)*", text.strip()):
+        raise MailsiftError(f"{text!r} is not one address such as name@example.org")
+
+
+def _check_server(text: str) -> None:
+    if isinstance(parse_address(text), str):
+        raise MailsiftError(f"{text!r} is not a host and a port, such as 127.0.0.1:25")
 
 
 def _check_ids(names: Authentication) -> None:

@@ -117,6 +117,26 @@ class Learning(Table, frozen=True):
     journal_days: Annotated[int, Meta(ge=0, le=3650)] = 30
 
 
+class Recall(Table, frozen=True):
+    days: Annotated[float, Meta(gt=0, le=365)] = 7.0  # how far back copies are looked for
+    junk: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f*?%]{1,200}\Z")] = "Junk"
+    socket: str = "/run/mailsift-recall/agent.sock"
+    doveadm: Annotated[tuple[str, ...], Meta(min_length=1)] = ("doveadm",)
+
+
+class Alerts(Table, frozen=True):
+    to: str | tuple[str, ...] = ()
+
+    @property
+    def recipients(self) -> tuple[str, ...]:
+        return tuple(map(str.strip, (self.to,) if isinstance(self.to, str) else self.to))
+
+
+class Sending(Table, frozen=True):
+    relay: str = "127.0.0.1:25"
+    sender: str | None = None  # postmaster at the recipient's domain
+
+
 class Log(Table, frozen=True):
     format: Literal["plain", "json"] = "plain"
 
@@ -258,6 +278,9 @@ class Config(Table, frozen=True):
     outgoing: Outgoing | None = None
     web: Web | None = None
     learning: Learning = Learning()
+    recall: Recall | None = None
+    alerts: Alerts = Alerts()
+    sending: Sending = Sending()
     imap: Imap = Imap()
     log: Log = Log()
     actions: Actions = Actions()

@@ -16,6 +16,7 @@ from ..store.traces import trace_of
 from ..workbench.reports.templating import text_environment
 from .activity import journal, lessons, threshold, traffic
 from .asking import Page, Query, Values, before, open_store
+from .incidents import incidents
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 
@@ -36,7 +37,8 @@ def nodes(pipeline: Pipeline, _: Query) -> Values:
 
 
 PAGES: dict[str, Page] = {"/": traffic} | {
-    f"/{page.__name__}": page for page in (journal, uncertain, lessons, models, nodes, threshold)
+    f"/{page.__name__}": page
+    for page in (journal, uncertain, lessons, incidents, models, nodes, threshold)
 }
 
 

@@ -1,6 +1,6 @@
 """The dashboard's server: routes, the gate before them, and the headers on every answer.
 
-It writes nothing but lessons. Pages are made in threads, so that they hold up nothing else.
+It writes no settings. Pages are made in threads, so that they hold up nothing else.
 """
 
 import asyncio
@@ -22,9 +22,9 @@ from starlette.routing import Route
 from ..errors import MailsiftError
 from ..pipeline import Pipeline
 from ..workbench import reports
-from . import check, entry, gate, pages
+from . import check, entry, gate, incidents, pages
 from .asgi import serve_application
-from .asking import Page
+from .asking import Page, Query, Values
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +73,8 @@ def application(pipeline: Callable[[], Pipeline], problems: Problems) -> Starlet
     routes = [
         *(Route(path, _showing(page)) for path, page in pages.PAGES.items()),
         *(Route(f"/{name}", _asset(name, kind)) for name, kind in _ASSETS.items()),
-        Route("/journal/{number:int}", _entry),
-        Route("/journal/{number:int}", _mark, methods=["POST"]),
+        *_numbered("/journal", entry.entry, entry.mark),
+        *_numbered("/incidents", incidents.incident, incidents.act),
         Route("/check", _check, methods=["GET", "POST"]),
         Route("/login", _login, methods=["GET", "POST"]),
         Route("/logout", _logout, methods=["POST"]),
@@ -148,16 +148,25 @@ async def _form(request: Request, most: int) -> AsyncIterator[FormData]:
         raise HTTPException(400, "The form was cut short.") from None
 
 
-def _entry(request: Request) -> Response:
-    pipeline, number = request.state.pipeline, request.path_params["number"]
-    return _html(request, "entry", 200, **entry.entry(pipeline, number, request.query_params))
+def _numbered(
+    path: str,
+    page: Callable[[Pipeline, int, Query], Values],
+    act: Callable[[Pipeline, int, Query], str],
+) -> list[Route]:
+    """The page of one thing, and what takes its form and says where to go next."""
 
+    def show(request: Request) -> Response:
+        values = page(request.state.pipeline, request.path_params["number"], request.query_params)
+        return _html(request, page.__name__, 200, **values)
 
-async def _mark(request: Request) -> Response:
-    async with _form(request, 0) as form:
-        said = {name: str(value) for name, value in form.items()}
-    pipeline, number = request.state.pipeline, request.path_params["number"]
-    return RedirectResponse(await asyncio.to_thread(entry.mark, pipeline, number, said), 303)
+    async def take(request: Request) -> Response:
+        async with _form(request, 0) as form:
+            said = {name: str(value) for name, value in form.items()}
+        pipeline, number = request.state.pipeline, request.path_params["number"]
+        return RedirectResponse(await asyncio.to_thread(act, pipeline, number, said), 303)
+
+    path += "/{number:int}"
+    return [Route(path, show), Route(path, take, methods=["POST"])]
 
 
 async def _check(request: Request) -> Response:

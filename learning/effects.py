@@ -35,11 +35,12 @@ def as_records(rows: Iterable[bytes]) -> Records:
     return np.frombuffer(b"".join(rows), EFFECT)
 
 
-def marked(owner: str, spam: bool, likeness: bytes, spares_sender: bool) -> Records:
+def marked(owner: str, spam: bool, likeness: bytes, spares_sender: bool, quiet: bool) -> Records:
     """One effect, as yet without its lesson's id, its score and its step."""
     effect = np.zeros(1, EFFECT)
     effect["mark"] = mark_from(likeness)
     effect["mark"]["owner"], effect["mark"]["spam"] = hashed(owner), spam
+    effect["mark"]["quiet"] = quiet
     if spares_sender:
         effect["mark"]["vouched"] = effect["mark"]["domain"] = 0
         effect["mark"]["strict"] = True
@@ -122,7 +123,7 @@ def fit_lacking(store: Store, model: Model, config: Config) -> None:
                 as_records(effects.between(store, own, 0, effects.revision(store, own)[1]))
             )
             fitters = {owner: LayerFitter.resuming(store, model, commonness, owner, layer)}
-        effect = marked(owner, bool(row["spam"]), likeness, bool(row["spares_sender"]))
+        effect = marked(owner, bool(row["spam"]), likeness, row["spares_sender"], row["quiet"])
         effect["mark"]["lesson"] = number
         if vector is not None:
             fitters[owner].add(effect, vector)

@@ -5,13 +5,16 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from ..model.authors import hashed
 from ..model.lessons import SITE, Layer, Taught
 from ..pipeline import Pipeline
 from ..policy.aliases import Aliases
+from ..policy.bombs import Bombs
 from ..policy.correspondents import Correspondents
 from ..policy.decision import Learned
-from ..store import aliases, correspondents, effects
+from ..store import acquaintances, aliases, correspondents, effects
 from ..store.database import Store, StoreError
+from ..store.secret import secret_of
 from .effects import as_records, basis_of, fit_lacking
 
 T = TypeVar("T")
@@ -56,6 +59,13 @@ class _Table(Generic[T]):
         return self._value
 
 
+def _read_bombs(store: Store) -> Bombs:
+    mailboxes = [mailbox for _, mailbox in acquaintances.bombs(store)]
+    return Bombs(
+        {each: [row[0] for row in acquaintances.known_to(store, each)] for each in mailboxes}
+    )
+
+
 class Follower:
     """For one thread, while another may be scoring. A `prompt` one never lags behind on aliases."""
 
@@ -69,6 +79,9 @@ class Follower:
         self._recent = _Read()
         self._taught: Taught | None = None
         self._seen: tuple[int, int] | None = None
+        self._names: dict[int, str] = {}
+        self._secret = b""
+        self._bombs = _Table(acquaintances.bombs, _read_bombs, Bombs())
         self._aliases = _Table(aliases.revision, lambda s: Aliases(aliases.entries(s)), Aliases())
         self._correspondents = _Table(
             correspondents.revision,
@@ -84,6 +97,7 @@ class Follower:
         if new or only is None:
             with contextlib.suppress(StoreError):  # a full disk must not cost the other lessons
                 fit_lacking(store, pipeline.model, pipeline.config)
+                self._secret = self._secret or secret_of(store)
         known = self._aliases.anew(store, self._prompt)
         if only is not None:
             owners = {SITE, *only}.union(*map(known.members, only))
@@ -98,7 +112,8 @@ class Follower:
             self._seen = now
         noted = pipeline.config.learning.correspondents
         written_to = self._correspondents.anew(store) if noted else Correspondents()
-        pipeline.learned = Learned(self._taught, written_to, known)
+        bombs = self._bombs.anew(store, prompt=True)
+        pipeline.learned = Learned(self._taught, written_to, known, bombs, self._secret)
 
     def unlearn(self, pipeline: Pipeline) -> None:
         """The store is gone, and so is what it taught."""
@@ -110,8 +125,16 @@ class Follower:
             read = self._owners.pop(owner, _Read()).anew(store, effects.of_owner(basis, owner))
             if len(read.layer.marks):
                 self._owners[owner] = read
-        self._recent = self._recent.anew(store, effects.of_late(store, basis), steps=False)
+        before, of_late = self._recent, effects.of_late(store, basis)
+        self._recent = before.anew(store, of_late, steps=False)
+        if (
+            self._recent is not before
+            and {*self._recent.layer.marks["owner"].tolist()} - self._names.keys()
+        ):
+            self._names = {hashed(name): name for name in effects.owners_of(store, of_late)}
         layers = {owner: read.layer for owner, read in self._owners.items()}
         self._taught = (
-            Taught(layers, self._recent.layer) if layers or self._recent.revision[0] else None
+            Taught(layers, self._recent.layer, self._names)
+            if layers or self._recent.revision[0]
+            else None
         )

@@ -127,7 +127,9 @@ class Teacher:
 
         envelope = envelope or Envelope()
         to_user = envelope._replace(recipients=(owner,) if owner else ())
-        if (examined := pipeline.examine(raw, to_user, evidence=evidence)) is None:
+        self._follow(())
+        examined = pipeline.examine(raw, to_user, evidence=evidence)
+        if examined is None or examined.case.is_notice:
             return Receipt("ignored")
         self._note_alias(owner, key, reading, source)
         earlier, case, wording = self._earlier(user, owner, key), examined.case, examined.wording()
@@ -161,6 +163,8 @@ class Teacher:
         columns["replaced"] = lessons.set_aside(store, earlier, key, source)
         case = case_in(trace, self._pipeline.model, entry["score"])
         wording = Wording(unpacked(trace.vector), entry["subject"])
+        if case.is_notice:
+            return Receipt("ignored")
         audience = audience_in(store, entry, trace, user)
         lesson = _Lesson(user, spam, case, wording, trace.likeness, audience, columns)
         return self._learn(lesson, earlier)
@@ -219,7 +223,9 @@ class Teacher:
             self._follow(audience)
 
         spares = spam and self._reach.spares(store, columns["user"], key, case.sender, wording)
-        effect = marked(owner, spam, likeness, spares)
+        # Others may want a real sender's newsletter. So that it is one must not be a forger's word.
+        quiet = spares and case.sender.bulk and (case.sender.vouched or case.evidence is None)
+        effect = marked(owner, spam, likeness, spares, quiet)
         effect["mark"]["lesson"] = _LATEST
         taught = pipeline.learned.taught or Taught({}, Layer())
         self._commonness.refresh(store)
@@ -238,6 +244,8 @@ class Teacher:
             "score_after": after.score,
             "caveat": caveat,
             "spares_sender": spares,
+            "quiet": quiet,
+            "wave": None,
             "vector": wording.vector.astype("<u4").tobytes(),
         }
         with store.writing() as db:

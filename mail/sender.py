@@ -37,6 +37,7 @@ class Sender(Struct, frozen=True, gc=False, omit_defaults=True):
     alias: bool = False  # an alias service passed it on under the name of whoever wrote to it
     mailing_list: str = ""  # the address of the list that sent it
     relayed: bool = False  # it was addressed to another, and a third party brought it
+    bulk: bool = False  # it says that it is sent to a list of readers
 
     @property
     def writes_for_another(self) -> bool:
@@ -129,6 +130,7 @@ def sender_of(message: Message, route: Route, evidence: Evidence | None) -> Send
         alias and plain and (vouches_for(evidence, domain) if evidence else _is_alias_relay(route)),
         mailing_list,
         relayed,
+        "list-unsubscribe" in message.first or "list-id" in message.first,
     )
 
 

@@ -38,6 +38,17 @@ def total_points(reasons: Iterable[Reason]) -> float:
     return math.fsum([reason.points for reason in reasons])
 
 
+Origin = Literal["sign-up", "machine", "other"]
+
+
+class Arrival(NamedTuple):
+    """What the watch for mail bombs needs of a message."""
+
+    domain: str  # the registered one in From
+    origin: Origin
+    date: str
+
+
 class Heading(NamedTuple):
     """What the journal knows a message by."""
 
@@ -47,6 +58,7 @@ class Heading(NamedTuple):
     message_id: str = ""
     address: str = ""  # the one in From
     likeness: bytes = b""  # a lesson's mark, without its owner and class
+    arrival: Arrival | None = None
 
 
 class Fate(NamedTuple):

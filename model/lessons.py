@@ -3,10 +3,11 @@
 Each lesson leaves a mark and a step. The mark settles mail that says the same, or that comes from
 the same author. The step is a correction to a few weights, and is how lessons generalise. A user's
 lessons do both for that user alone, and the admin's for everyone. For other people a lesson is one
-vote on mail that says the same, and one vote is worth next to nothing.
+vote on mail that says the same, and one vote is worth next to nothing. But the reports of three
+people make a wave, which settles that mail for everyone.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,12 +17,13 @@ from numpy.typing import NDArray
 from ..features.groups import INDEX, Slots
 from ..mail.values import Reason
 from . import points
-from .authors import Author, hashed
+from .authors import Author
 from .near_duplicates import BANNER, LONG, SKETCH, Records, Sketch, Wording
 from .scorer import Floats, Weights, feature_values
 
 SITE = ""  # the user of the admin's lessons
 STEP = 64  # features that one lesson moves
+_WAVE = "several users have reported mail like this"
 _PHRASES = INDEX["PHRASES"]
 _OF_WORDS = np.isin([*INDEX], ("TEXT", "WORDS", "PHRASES", "PUNCTUATION"))
 
@@ -42,6 +44,7 @@ MARK = np.dtype(
         ("length", "<u2"),
         ("in_subject", "u1"),
         ("strict", "?"),  # a report that spares its sender, whose other mail may look much the same
+        ("quiet", "?"),  # a report that makes no wave
     ],
     align=True,
 )
@@ -58,6 +61,12 @@ def likeness_of(sketch: Sketch, author: Author) -> bytes:
 
 def mark_from(likeness: bytes) -> Records:
     return np.frombuffer(likeness.ljust(MARK.itemsize, b"\0"), MARK).copy()
+
+
+def likeness_in(effect: Records) -> bytes:
+    mark = effect["mark"].copy()
+    mark["lesson"] = mark["owner"] = 0
+    return bytes(mark.tobytes())
 
 
 def author_in(mark: Records) -> Author:
@@ -140,14 +149,18 @@ def _is(hashes: NDArray[np.uint64], own: int) -> NDArray[np.bool_]:
     return found
 
 
+Person = Callable[[str], frozenset[str]]  # who may have spoken under an owner's name
+
+
 class Taught(NamedTuple):
     """The lessons in force at one moment."""
 
     layers: Mapping[str, Layer]  # by owner
     recent: Layer  # everyone's latest, which vote
+    names: Mapping[int, str] = {}  # of those owners, by their hashes
 
-    def on(self, wording: Wording, author: Author) -> "Bearing":
-        return Bearing(self, wording, author)
+    def on(self, wording: Wording, author: Author, person: Person) -> "Bearing":
+        return Bearing(self, wording, author, person)
 
 
 class Say(NamedTuple):
@@ -156,6 +169,7 @@ class Say(NamedTuple):
     reasons: list[Reason]
     spam: bool | None = None  # the word of the lesson that settles it, if one does
     owner: str = SITE  # of that lesson
+    wave: bool = False  # it is the word of several people, or the admin's, on this very campaign
 
 
 class _Found(NamedTuple):
@@ -170,30 +184,44 @@ class _Found(NamedTuple):
 class Bearing:
     """The lessons as they bear on one message. Each owner's are looked through once."""
 
-    def __init__(self, taught: Taught, wording: Wording, author: Author) -> None:
-        self._taught, self._wording, self._author = taught, wording, author
+    def __init__(self, taught: Taught, wording: Wording, author: Author, person: Person) -> None:
+        self._taught, self._wording, self._author, self._person = taught, wording, author, person
         self._found: dict[str, _Found] = {}
 
-    def say(self, users: Sequence[str], score: float, threshold: float) -> Say:
+    def say(self, users: Sequence[str], score: float, threshold: float, waves: bool = True) -> Say:
         """`score` is the message's without them. Earlier users go first, and the admin last."""
         owners = dict.fromkeys((*users, SITE))
         found = {owner: self._of(owner) for owner in owners if owner in self._taught.layers}
         moved = sum(each.moved for each in found.values())
         domain = max((each.domain for each in found.values()), default=0.0)
-        votes = self._votes([*map(hashed, owners)]) if self._latest_words else 0.0
+        votes = self._of_others(users) if self._votes else 0.0
         reasons = [
             Reason("LESSONS", moved, "what lessons on other mail have taught"),
             Reason("REPORTED_DOMAIN", domain, "other mail of this domain was reported"),
             Reason("REPORTED", votes, "other users' lessons on mail like this"),
         ]
-        spam, owner = None, SITE
+        lead, say = score + moved + domain + votes - threshold, Say(reasons)
         for name, (_, _, mark, same) in found.items():
             if mark is not None:
-                lead = score + moved + domain + votes - threshold
                 reasons.append(_settled(mark, same, lead, threshold))
-                spam, owner = bool(mark["spam"]), name
+                say = Say(reasons, bool(mark["spam"]), name, name == SITE and same)
                 break
-        return Say([reason for reason in reasons if reason.points], spam, owner)
+        else:
+            if waves and self.is_wave:
+                reasons.append(Reason("WAVE", max(0.0, points.SETTLED - lead), _WAVE))
+                say = Say(reasons, True, wave=True)
+        return say._replace(reasons=[reason for reason in reasons if reason.points])
+
+    @property
+    def reports(self) -> list[int]:
+        """The lessons on such mail that count toward a wave, the oldest first."""
+        found: list[int] = self._said["lesson"][self._said["spam"] & ~self._said["quiet"]].tolist()
+        return found
+
+    @property
+    def is_wave(self) -> bool:
+        """Each rescue by someone else asks for one more report."""
+        return sum(self._votes.values()) >= points.WAVE
 
     @cached_property
     def _values(self) -> Values:
@@ -213,15 +241,34 @@ class Bearing:
         return self._found[owner]
 
     @cached_property
-    def _latest_words(self) -> dict[int, bool]:
-        """By owner, whether their last lesson on such mail calls it spam."""
+    def _said(self) -> Records:
+        """Everyone's latest lessons on such mail, the oldest first."""
         recent = self._taught.recent
         said = recent.marks[recent.matching(self._wording, self._author)[0]]
-        said = said[said["lesson"].argsort()]
-        return dict(zip(said["owner"].tolist(), said["spam"].tolist(), strict=True))
+        in_order: Records = said[said["lesson"].argsort()]
+        return in_order
 
-    def _votes(self, own: list[int]) -> float:
-        votes = sum(2 * spam - 1 for owner, spam in self._latest_words.items() if owner not in own)
+    @cached_property
+    def _votes(self) -> dict[frozenset[str], int]:
+        """For each person, 1 if their last lesson on such mail calls it spam, and -1 if not."""
+        said, names = self._said[~self._said["quiet"]], self._taught.names
+        latest = zip(said["owner"].tolist(), said["spam"].tolist(), strict=True)
+        words = {self._person(names.get(owner, SITE)): spam for owner, spam in latest}
+        heard, votes = {SITE}, {}
+        for people in sorted(words, key=lambda people: (len(people), sorted(people))):
+            if heard.isdisjoint(people):  # an alias has no say beside one of its members
+                votes[people] = 1 if words[people] else -1
+                heard |= people
+        return votes
+
+    def has_voted(self, user: str) -> frozenset[str]:
+        """Their logins that have a vote on this message, if any."""
+        own = self._person(user) if self._votes else frozenset()
+        return own if any(not own.isdisjoint(people) for people in self._votes) else frozenset()
+
+    def _of_others(self, users: Sequence[str]) -> float:
+        own = self._person(users[0])
+        votes = sum(vote for people, vote in self._votes.items() if own.isdisjoint(people))
         size = min(points.FIRST_VOTE + points.FURTHER_VOTE * (abs(votes) - 1), points.ALL_VOTES)
         return float(np.sign(votes) * size)
 

@@ -141,6 +141,7 @@ REPORT_STEPS, RESCUE_STEPS = (2.0, 6.0), (0.0, 2.0)
 CLEARLY_GOOD = 0.0
 # Other users' lessons. One may be wrong or hostile, and even many must not decide alone.
 FIRST_VOTE, FURTHER_VOTE, ALL_VOTES = 0.25, 1.5, 4.0
+WAVE = 3  # people, whose reports settle a campaign for everyone
 
 IMPERSONATION = 6.0  # past the threshold. A rescue of a true namesake can still outweigh it.
 LISTED = 100.0  # past the threshold, so that an allow or block list stands out in any report

@@ -6,7 +6,7 @@ it. So mail to one address shows whom that address leads to, and this settles ma
 
 from collections.abc import Collection, Iterable, Sequence
 
-from ..mail.addresses import mailbox_of
+from ..mail.addresses import login_of, mailbox_of
 from ..mail.reading import Reading
 from .users import Addressee, Audience, address_named, mailboxes_in
 
@@ -26,6 +26,10 @@ class Aliases:
         """The mailboxes behind an address that is none itself."""
         members = self._members.get(address, ())
         return () if address in members else members
+
+    def person(self, user: str) -> frozenset[str]:
+        """The logins of those who may have spoken under this name."""
+        return frozenset(map(login_of, self.members(user) or [user]))
 
     def of(self, mailbox: str) -> set[str]:
         """The other addresses that lead to a mailbox."""

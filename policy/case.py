@@ -12,9 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ..mail.evidence import Evidence
+from ..mail.notices import is_notice
 from ..mail.reading import Reading
 from ..mail.sender import Sender
-from ..mail.values import Reason
+from ..mail.signups import arrival_of
+from ..mail.values import Arrival, Reason
 from ..model.authors import Author, author_of
 from .correspondents import cited_by
 from .floors import near_certain
@@ -33,10 +35,16 @@ class Case(msgspec.Struct, frozen=True, omit_defaults=True):
     cited: tuple[int, ...] = ()  # checksums of the Message-IDs that it answers
     matched: frozenset[int] = frozenset()  # the sets of conditions that hold, as `Rules` names them
     is_test_spam: bool = False
+    arrival: Arrival | None = None
+    is_notice: bool = False  # our own mail
 
 
 def case_of(
-    reading: Reading, reasons: list[Reason], signals: Mapping[str, str], matched: frozenset[int]
+    reading: Reading,
+    reasons: list[Reason],
+    signals: Mapping[str, str],
+    matched: frozenset[int],
+    secret: bytes = b"",
 ) -> Case:
     route = reading.route
     return Case(
@@ -50,6 +58,8 @@ def case_of(
         cited_by(reading.message) if reading.is_reply and reading.sender.vouched else (),
         matched,
         reading.is_test_spam,
+        arrival_of(reading),
+        is_notice(secret, reading.message),
     )
 
 

@@ -14,12 +14,13 @@ from ..model.lessons import Say, Taught
 from ..model.near_duplicates import Wording
 from ..model.points import GTUBE_SCORE, LISTED, TRUSTED
 from .aliases import Aliases
+from .bombs import Bombs
 from .case import Case
 from .correspondents import Correspondents
 from .floors import with_floor
 from .protected import Protection
 from .recipients import Recipients, Thresholds, keys_of
-from .rules import Findings, Rules
+from .rules import Findings, Forced, Rules
 from .senders import Match, Ruling, SenderLists
 from .users import Addressee, Audience, users_in
 
@@ -30,6 +31,8 @@ class Learned(NamedTuple):
     taught: Taught | None = None
     correspondents: Correspondents = Correspondents()
     aliases: Aliases = Aliases()
+    bombs: Bombs = Bombs()
+    secret: bytes = b""
 
 
 class Outcome(NamedTuple):
@@ -57,13 +60,16 @@ def _overruling(name: str, text: str, spam: bool, gap: float) -> Reason:
 
 
 def _gives_way(match: Match, addressee: Addressee, say: Say) -> bool:
-    """Whether a user's lesson says otherwise, and the list is not as close to them as that user.
+    """Whether a user's lesson or a wave says otherwise, and the list is not as close to them.
 
     The block lists of the site and of a domain are the admin's bans, and never give way.
     """
-    if say.spam != match.allowed or say.owner not in addressee.users:
+    users = addressee.users
+    if say.spam != match.allowed or not ((say.wave and say.spam) or say.owner in users):
         return False
-    closer = Addressee(addressee.address, addressee.aliases[: addressee.users.index(say.owner)])
+    closer = Addressee(
+        addressee.address, addressee.aliases[: None if say.wave else users.index(say.owner)]
+    )
     if match.owner in keys_of(closer, of_domain=False):
         return False
     return match.allowed or "@" in match.owner
@@ -81,7 +87,9 @@ class Hearing:
     ) -> None:
         self._policy, self._learned, self.case, self._explain = policy, learned, case, explain
         taught = learned.taught
-        self._lessons = taught.on(wording, case.author) if taught and wording else None
+        self._lessons = (
+            taught.on(wording, case.author, learned.aliases.person) if taught and wording else None
+        )
 
     def particulars(self, addressee: Addressee) -> Hashable:
         """All that `decide` asks about someone. People who share it get the same decision."""
@@ -93,16 +101,20 @@ class Hearing:
             policy.rules and policy.rules.naming(addressee),
             addressee if members or (taught and users[0] in taught.layers) else None,
             addressee.aliases,
+            self._lessons and self._lessons.has_voted(users[0]),
             *self._credit(addressee),
+            written_to(sender.address),
+            self._learned.bombs.bury(users[0], self.case),
             policy.protection
-            and tuple(
-                map(written_to, (sender.address, sender.reply_to.address, sender.mailing_list))
-            ),
+            and tuple(map(written_to, (sender.reply_to.address, sender.mailing_list))),
         )
 
     def decide(self, audience: Audience) -> Outcome:
         policy, case = self._policy, self.case
         threshold = policy.thresholds.of(audience)
+        if case.is_notice:
+            reason = Reason("OWN_NOTICE", -LISTED, "mailsift's own mail")
+            return Outcome([reason], max(0, policy.site_threshold), "accept")
         if threshold is None:
             points = min(0, policy.site_threshold - LISTED)
             reason = Reason("NOT_FILTERED", points, "filter = false")
@@ -124,6 +136,8 @@ class Hearing:
             reasons += lessons
 
         gap, match = threshold - total_points(reasons), ruling.match
+        if gap > 0 and not (forced or match) and self._is_buried(audience):
+            forced = Forced("junk", "MAIL_BOMB", "a new sender, while this mailbox is being bombed")
         if forced:
             reasons.append(_overruling(forced.name, forced.text, forced.action != "accept", gap))
             if match:
@@ -142,6 +156,14 @@ class Hearing:
             texts = (*found.passed_over, *(text for _, text in notes))
             reasons += [Reason("PASSED_OVER", 0.0, text) for text in texts]
         return Outcome(reasons, threshold, forced.action if forced else None)
+
+    def _is_buried(self, audience: Audience) -> bool:
+        """By a mail bomb on each of them, unless they have rescued or written to its sender."""
+        bombs, case = self._learned.bombs, self.case
+        if not (audience and all(bombs.bury(each.users[0], case) for each in audience)):
+            return False
+        known = self._learned.correspondents.written_to(users_in(audience), case.sender.address)
+        return not (known or any(self._say(each, 0, 0).spam is False for each in audience))
 
     def _credit(self, addressee: Addressee) -> list[Reason]:
         sender, correspondents = self.case.sender, self._learned.correspondents
@@ -174,15 +196,19 @@ class Hearing:
         says = {each: self._say(each, score, threshold) for each in audience or [Addressee("")]}
         match = ruling.match
         if match and all(_gives_way(match, *each) for each in says.items()):
-            doubt = f"the user has {'reported' if match.allowed else 'rescued'} such mail"
+            doubt = f"such mail has been {'reported' if match.allowed else 'rescued'}"
             ruling = Ruling(None, [match._replace(doubt=doubt), *ruling.passed_over])
         return min((say.reasons for say in says.values()), key=total_points), ruling
 
     def _say(self, addressee: Addressee, score: float, threshold: float) -> Say:
         """Before an alias is expanded, a rescue by any of its members counts for the one copy."""
-        assert self._lessons
+        if not self._lessons:
+            return Say([])
         users = addressee.users
-        own = self._lessons.say(users, score, threshold)
+        # Three who tire of a newsletter must not take it from someone who writes to its sender.
+        sender = self.case.sender
+        reader = sender.bulk and self._learned.correspondents.written_to(users, sender.address)
+        own = self._lessons.say(users, score, threshold, waves=not reader)
         members = self._learned.aliases.members(users[0])
         if members and score + total_points(own.reasons) >= threshold:
             theirs = (

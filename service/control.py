@@ -17,6 +17,7 @@ import msgspec
 
 from ..errors import MailsiftError
 from ..files import make_folder
+from ..store.incidents import Summary
 from ..store.outgoing import Sender
 from .listeners import bind_unix
 
@@ -58,6 +59,7 @@ class Status(msgspec.Struct):
     lessons: dict[str, int] = {}  # in the store, by class
     outgoing: dict[str, int] = {}
     senders: list[Sender] = []  # the top few of the last day, from the store
+    incidents: list[Summary] = []  # of the last day
     running: bool = True
 
 

@@ -23,6 +23,7 @@ async def judge_copies(pipeline: Pipeline, pace: Pace, raw: bytes, envelope: Env
         verdicts = [pipeline.failed(seal.unscanned)._replace(heading=heading)] * len(audiences)
     else:
         case, sent = unpacked_case(seal.case), envelope._replace(recipients=seal.sent_to)
+        heading = heading._replace(arrival=case.arrival)
         try:
             wording = await pipeline.wording_of(raw, sent, case.evidence, pace)
         except Overloaded:

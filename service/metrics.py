@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import socket
 from collections.abc import Callable, Iterator, Mapping
+from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -23,6 +24,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from ..config.settings import Config
 from ..dashboard.asgi import serve_application
 from ..milter.access import is_allowed
+from ..store.incidents import Kind
 from .control import TIMEOUT, Status
 from .counts import EDGES, LIMITS, REASONS, STAGES, VERDICTS, Counts, Key
 from .listeners import ENTRANCES, SERVERS
@@ -104,6 +106,12 @@ class MetricsServer(Collector):
         for kind, count in status.lessons.items():
             lessons.add_metric([kind], count)
         yield lessons
+        events = GaugeMetricFamily("mailsift_incidents", "Of the last day.", labels=["kind"])
+        for kind in get_args(Kind):
+            events.add_metric([kind], sum(each.kind == kind for each in status.incidents))
+        yield events
+        moved = sum(each.moved for each in status.incidents)
+        yield GaugeMetricFamily("mailsift_recalled", "Copies that those moved to Junk.", moved)
         dns = GaugeMetricFamily("mailsift_dns_up", "Whether it answers.", labels=["source"])
         for source, healthy in status.dns.items():
             dns.add_metric([source], healthy)

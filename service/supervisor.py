@@ -20,6 +20,7 @@ from .control import Control, ModelFacts, Status, WorkerFacts
 from .counts import SENT, VERDICTS, Counts
 from .dashboard import Dashboard
 from .forker import Forker
+from .incidents import Incidents
 from .lesson_socket import LessonSocket
 from .lesson_spool import LessonSpool
 from .listeners import ENTRANCES, Listener
@@ -52,6 +53,7 @@ class Supervisor:
         self._upkeep = Upkeep(
             live.config, lambda: [report.store_fault for report in self._pool.reports.values()]
         )
+        self._incidents = Incidents(lambda: live.pipeline)
         self._node = Node(live, self.status)
         self._dashboards: list[Dashboard] = []
         self._started = datetime.now().astimezone().isoformat(timespec="seconds")
@@ -96,7 +98,7 @@ class Supervisor:
         for _, report in reports:
             dns |= {source: up and dns.get(source, True) for source, up in report.dns.items()}
         problems = [self._upkeep.problem, *self._node.problems(), self._lesson_socket.problem]
-        problems.append(self._spool.problem)
+        problems += [self._spool.problem, *self._incidents.problems.values()]
         problems += [*self._live.problems.values(), *(each.problem for each in self._dashboards)]
         return Status(
             pid=os.getpid(),
@@ -113,6 +115,7 @@ class Supervisor:
             lessons=self._upkeep.lessons,
             outgoing={outcome: int(totals["sent", outcome]) for outcome in SENT},
             senders=self._upkeep.senders,
+            incidents=self._incidents.latest,
         )
 
     async def _open_services(self, stack: contextlib.AsyncExitStack) -> None:
@@ -123,7 +126,8 @@ class Supervisor:
         stack.callback(self._lesson_socket.close)
         await self._lesson_socket.listen(self._live.config().learning)
         chores = [
-            asyncio.create_task(each.run()) for each in (self._upkeep, self._node, self._spool)
+            asyncio.create_task(each.run())
+            for each in (self._upkeep, self._node, self._spool, self._incidents)
         ]
         chores.append(asyncio.create_task(keep_refitting(self._live, self._upkeep)))
         chores.append(asyncio.create_task(self._keep_sockets()))

@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import IO
 
@@ -38,7 +38,7 @@ def list_dovecot(users: str, sources: Sources, uses: SpecialUse) -> Iterator[Lis
     """The folders of the users whom this mask names."""
     fields = " ".join(field.encode_name for field in msgspec.structs.fields(_Row))
     who = ["-A"] if users == "*" else ["-u", users]
-    listed, fault = _doveadm(["-f", "json", "fetch", *who, fields, "all"], subprocess.PIPE)
+    listed, fault = doveadm(["-f", "json", "fetch", *who, fields, "all"], subprocess.PIPE)
     try:
         rows = msgspec.json.decode(listed or b"[]", type=list[_Row], strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -95,41 +95,48 @@ class _Fetcher:
         spool.flush()
         query = ["mailbox-guid", guid, "uid", ",".join(map(str, uids))]
         command = ["-f", "pager", "fetch", "-u", user, "mailbox-guid uid text", *query]
-        if fault := _doveadm(command, spool)[1]:
+        if fault := doveadm(command, spool)[1]:
             spool.truncate(start)
             return fault
         self._fetched |= dict.fromkeys(uids)
         spool.seek(0, os.SEEK_END)  # the other process has moved the file's position
-        for uid, first, end in list(_records(spool, start, guid)):
+        for _, uid, first, end in list(records(spool, start, [guid])):
             self._fetched[uid] = Stored(f"{self._name}:{uid}", spool, first, end, found=True)
         return ""
 
 
-def _records(file: IO[bytes], position: int, guid: str) -> Iterator[tuple[int, int, int]]:
-    """The UID, start and end of each message.
+def records(
+    file: IO[bytes], position: int, guids: Iterable[str]
+) -> Iterator[tuple[str, int, int, int]]:
+    """The folder, UID, start and end of each message that `mailbox-guid uid text` has fetched.
 
     Only the pager format leaves 8-bit mail intact, and it escapes nothing. So records are told
-    apart by the folder's GUID, which no sender knows.
+    apart by their folders' GUIDs, which no sender knows.
     """
-    opening, uid, start = f"mailbox-guid: {guid}\n".encode(), 0, 0
+    openings = {f"mailbox-guid: {guid}\n".encode(): guid for guid in guids}
+    folder, uid, start, end = "", 0, 0, 0
     file.seek(position)
     for line in file:
-        if line == opening:
+        if line in openings:
             if uid:
-                yield uid, start, position - len(b"\f\n")
-            numbered = file.readline()
+                yield folder, uid, start, end
+            folder, numbered = openings[line], file.readline()
             line += numbered + file.readline()  # "text:"
             uid, start = int(numbered.removeprefix(b"uid:")), position + len(line)
+        elif line.endswith(b"\f\n"):  # for several users, the next one's name follows it
+            end = position + len(line) - len(b"\f\n")
         position += len(line)
     if uid:
-        yield uid, start, position
+        yield folder, uid, start, position
 
 
-def _doveadm(arguments: list[str], output: int | IO[bytes]) -> tuple[bytes, str]:
+def doveadm(
+    arguments: list[str], output: int | IO[bytes], program: Sequence[str] = ("doveadm",)
+) -> tuple[bytes, str]:
     """Its output, and its complaint if it failed."""
     try:
         done = subprocess.run(
-            ["doveadm", *arguments],
+            [*program, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.PIPE,

@@ -70,6 +70,8 @@ class LabelledMail:
     show: Callable[[list[str]], None] = lambda _: None
     dovecot_users: tuple[str, ...] = ()  # to be read through doveadm; "*" is everyone
     trusted: tuple[Network, ...] = ()  # our own relays, by which a user's report is known
+    # Says whether a message lies where it does by our own doing, and so is no label.
+    is_ours: Callable[[Example], bool] = lambda _: False
 
     def examples(self, progress: Callable[[str], None] = lambda _: None) -> Iterator[Example]:
         """One message at a time. A bad path is reported before the first is yielded."""
@@ -142,9 +144,13 @@ class Listing:
             return []
         spam = home.role == "junk"
         meant = [raw] if mail.as_filed else unwrap(raw, spam, mail.trusted, mail.judge)
-        counts["spam" if spam else "ham"] += len(meant)
         about = spam, home.category, entry.columns
-        return [Example(stored.name, each, *about, owner=home.owner) for each in meant]
+        examples = [Example(stored.name, each, *about, owner=home.owner) for each in meant]
+        if any(map(mail.is_ours, examples)):
+            counts["no label"] += 1
+            return []
+        counts["spam" if spam else "ham"] += len(meant)
+        return examples
 
     def summary(self) -> list[str]:
         """How the folders of sorted mail were counted, and which files were skipped."""

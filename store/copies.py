@@ -28,7 +28,8 @@ class Delivery(NamedTuple):
     fate: Fate
 
 
-def _user(address: str) -> str:
+def mailbox_in(address: str) -> str:
+    """As a column `mailbox` has it."""
     return valid_text(mailbox_of(address)[:LONGEST_USER])
 
 
@@ -46,10 +47,10 @@ def write_copies(store: Store, deliveries: Iterable[Delivery]) -> None:
             own = as_json([reason for reason in verdict.reasons if reason.text])
             scores = float(verdict.score), float(verdict.threshold)
             judged, last = (verdict.outcome, *scores, verdict.action or "", own), verdict
-        key, mailbox = verdict.heading.key if verdict.heading else "", _user(address)
+        key, mailbox = verdict.heading.key if verdict.heading else "", mailbox_in(address)
         rows.append((key, queue_id, mailbox, when, _ways_json(ways), fate.outcome, *judged))
         if len(sent_to) == 1:
-            shown.add((_user(sent_to[0]), mailbox))
+            shown.add((mailbox_in(sent_to[0]), mailbox))
     if rows:
         with store.writing(alone=False) as db:
             db.executemany(upsert("copies", _COLUMNS.split()), rows)

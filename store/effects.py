@@ -43,6 +43,18 @@ def revisions(store: Store, basis: int) -> dict[str, tuple[int, int]]:
     return {owner: (count, last) for owner, count, last in store.rows(query, basis)}
 
 
+def owners_of(store: Store, of: Selection) -> list[str]:
+    query = f"SELECT DISTINCT owner FROM effects WHERE {of.where}"
+    return [owner for (owner,) in store.rows(query, *of.values)]
+
+
+def of_wave(store: Store, basis: int, wave: int, most: int) -> list[Row]:
+    """The effect, the vector and the subject of its first reports."""
+    joined = "lessons JOIN effects ON lesson = lessons.id WHERE wave = ? AND basis = ?"
+    query = f"SELECT effect, vector, subject FROM {joined} ORDER BY lesson LIMIT {most}"
+    return store.rows(query, wave, basis)
+
+
 def owners_after(store: Store, basis: int, last: int) -> set[str]:
     rows = store.rows("SELECT owner, basis FROM effects WHERE id > ?", last)
     return {owner for owner, made_with in rows if made_with == basis}

@@ -32,6 +32,11 @@ def entries(store: Store) -> list[Entry]:
     return [Entry(*row) for row in rows]
 
 
+def refusals_since(store: Store, since: float) -> list[tuple[float, str]]:
+    query = "SELECT time, note FROM models WHERE event = 'refused' AND time > ?"
+    return [*map(tuple, store.rows(query, since))]
+
+
 def seconds_since_last(store: Store) -> float:
     return time.time() - float(store.rows("SELECT coalesce(max(time), 0) FROM models")[0][0])
 

@@ -4,12 +4,12 @@ A message that comes again has a row for each time, and all but the last are `su
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..mail.evidence import Evidence
 from ..mail.values import Envelope, Fate, Heading, Verdict
-from . import nodes, outgoing
+from . import acquaintances, incidents, nodes, outgoing, recalled
 from .caught import CAUGHT_DAYS
 from .correspondents import ADDRESS, MESSAGE_ID
 from .database import Store, insertion
@@ -53,6 +53,16 @@ def latest_entry(store: Store, key: str) -> Row | None:
     return next(iter(store.rows(query, key)), None)
 
 
+def likenesses_since(store: Store, since: float) -> Iterator[list[Row]]:
+    """The entries that have one, the latest first, some at a time."""
+    columns, top = "id, time, key, verdict, address, subject, message_id, likeness", 2**62
+    query = f"SELECT {columns}, superseded FROM journal WHERE id < ? ORDER BY id DESC LIMIT 2000"
+    while (page := store.rows(query, top)) and max(row["time"] for row in page) > since:
+        top = page[-1]["id"]
+        if rows := [r for r in page if r["likeness"] and r["time"] > since and not r["superseded"]]:
+            yield rows
+
+
 def evidence_of(store: Store, key: str) -> Evidence | None:
     """What DNS said when this message last arrived."""
     entry = latest_entry(store, key)
@@ -71,7 +81,10 @@ def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
     journal_days = max(journal_days, nodes.longest_journal(store))
     with store.writing(alone=False) as db:
         kept = dict.fromkeys(("journal", "copies", "aliases"), journal_days)
-        for table, days in (kept | {"caught": CAUGHT_DAYS}).items():
+        kept |= {"caught": CAUGHT_DAYS, "recalled": recalled.KEPT_DAYS}
+        kept["incidents"] = max(journal_days, incidents.FEWEST_DAYS)
+        kept["acquaintances"] = journal_days and acquaintances.KEPT_DAYS
+        for table, days in kept.items():
             key = ", ".join(key_of(table))
             oldest = f"SELECT {key} FROM {table} WHERE time < ? LIMIT {_PRUNED_AT_ONCE}"
             query = f"DELETE FROM {table} WHERE ({key}) IN ({oldest})"
@@ -91,7 +104,7 @@ def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
 
 def _row(entry: Entry) -> dict[str, object]:
     verdict, envelope = entry.verdict, entry.envelope
-    key, author, subject, message_id, address, likeness = verdict.heading or _UNREAD
+    key, author, subject, message_id, address, likeness, _ = verdict.heading or _UNREAD
     try:
         said = envelope_json(envelope)
     except UnicodeEncodeError:

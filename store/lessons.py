@@ -4,15 +4,18 @@ One that was given on a journal entry has no body, and has a `likeness` in its p
 lesson that it has `replaced`, if that came from another source.
 """
 
+import contextlib
 import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 
 import msgspec
 
 from ..config.settings import Features
 from ..features.groups import FEATURE_VERSION
+from ..mail.mime import Message
 from ..mail.values import Example
 from .database import Store, insert, upsert
 from .engine import Engine, Row
@@ -74,6 +77,23 @@ def sparing_reports(store: Store) -> frozenset[str]:
     return frozenset(
         key for (key,) in store.rows("SELECT key FROM lessons WHERE spares_sender = 1")
     )
+
+
+def rescuers_of(store: Store, key: str) -> set[str]:
+    own = "SELECT id FROM lessons WHERE key = ?"
+    query = f"SELECT user FROM lessons WHERE id IN ({own}) AND spam = 0"
+    return {user for (user,) in store.rows(query, key)}
+
+
+def arrival_of(row: Row) -> float:
+    """When its message came, by the latest date in its header. 0 if there is none."""
+    with contextlib.suppress(DamagedError, OverflowError, ValueError):
+        fields = Message(unpack(row["mail"])).first
+        if parsed := parsedate_tz(
+            fields.get("received", "").rpartition(";")[2] or fields.get("date")
+        ):
+            return mktime_tz(parsed)
+    return 0.0
 
 
 def lessons_after(store: Store, last: int) -> int:

@@ -40,6 +40,11 @@ def spam_last_hour(store: Store, user: str) -> int:
     return int(store.rows(query, user, time.time() - HOUR)[0][0])
 
 
+def deferred_lately(store: Store) -> list[str]:
+    query = "SELECT DISTINCT user FROM outgoing WHERE deferred > 0 AND time > ?"
+    return [user for (user,) in store.rows(query, time.time() - HOUR)]
+
+
 def top_senders(store: Store) -> list[Sender]:
     """Those with the most spam first, then those with the most mail."""
     rows = store.rows(

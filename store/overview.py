@@ -102,7 +102,7 @@ def search(store: Store, text: str, verdict: str, before: int | None) -> Page[Sh
     start = store.rows("SELECT max(id) FROM journal WHERE id < ?", before or 2**63 - 1)[0][0] or 0
     floor = start - SEARCHED
     found = itertools.islice(_matches(store, text, verdict, start, floor), PAGE + 1)
-    rows = _entries(store, list(found), finder(text))
+    rows = entries(store, list(found), finder(text))
     if len(rows) > PAGE:
         return _page(rows)
     rest = store.rows("SELECT time FROM journal WHERE id <= ? ORDER BY id DESC LIMIT 1", floor)
@@ -134,7 +134,7 @@ def uncertain(store: Store) -> list[Shown]:
     closeness = "abs(score - threshold), id DESC"
     closest = f"SELECT id FROM journal WHERE {_IS_RECENT} ORDER BY {closeness} LIMIT {PAGE}"
     ids = [number for (number,) in store.rows(closest)]
-    return sorted(_entries(store, ids), key=lambda entry: ids.index(entry["id"]))
+    return sorted(entries(store, ids), key=lambda entry: ids.index(entry["id"]))
 
 
 def turned(
@@ -156,7 +156,7 @@ def turned(
         if not _SETTLING.search(reasons) and turns(score, recipients)
     ]
     count = store.rows(f"SELECT count(*) {scored}", model)[0][0]
-    return Turned(count, len(ids), _entries(store, ids[:10]))
+    return Turned(count, len(ids), entries(store, ids[:10]))
 
 
 def lessons(store: Store, before: int | None, most: int = LESSONS_PAGE) -> Page[Row]:
@@ -177,11 +177,16 @@ def models(store: Store, before: int | None) -> Page[Row]:
     return _page(store.rows(query, before or 2**63 - 1))
 
 
+def incidents(store: Store, before: int | None) -> Page[Row]:
+    query = f"SELECT * FROM incidents WHERE id < ? ORDER BY id DESC LIMIT {PAGE + 1}"
+    return _page(store.rows(query, before or 2**63 - 1))
+
+
 def _among(ids: Sequence[int]) -> str:
     return f"id IN ({', '.join(map(str, ids))})" if ids else "FALSE"
 
 
-def _entries(
+def entries(
     store: Store, ids: Sequence[int], wanted: Callable[[str], bool] = lambda _: False
 ) -> list[Shown]:
     rows = store.rows(f"SELECT {_ENTRY} FROM journal WHERE {_among(ids)} ORDER BY id DESC")

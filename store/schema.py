@@ -140,9 +140,35 @@ MIGRATIONS = (
     CREATE INDEX lessons_that_spare ON lessons (spares_sender, key);
     CREATE INDEX correspondents_by_value ON correspondents (value)
     """,
+    """
+    ALTER TABLE lessons ADD COLUMN quiet INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE lessons ADD COLUMN wave INTEGER DEFAULT 0;
+    CREATE INDEX lessons_by_wave ON lessons (wave);
+    CREATE INDEX lessons_by_key ON lessons (key);
+    CREATE TABLE incidents (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, kind TEXT NOT NULL,
+        name TEXT NOT NULL, messages INTEGER NOT NULL DEFAULT 0, until REAL NOT NULL DEFAULT 0,
+        undone INTEGER NOT NULL DEFAULT 0, alerted INTEGER NOT NULL DEFAULT 0,
+        task TEXT NOT NULL DEFAULT '', due REAL NOT NULL DEFAULT 0, node TEXT,
+        tries INTEGER NOT NULL DEFAULT 0, fault TEXT NOT NULL DEFAULT ''
+    );
+    CREATE TABLE recalled (
+        user TEXT NOT NULL, guid TEXT NOT NULL, incident INTEGER NOT NULL, time REAL NOT NULL,
+        mailbox TEXT NOT NULL, key TEXT NOT NULL, state TEXT NOT NULL, PRIMARY KEY (user, guid)
+    ) WITHOUT ROWID;
+    CREATE INDEX recalled_by_incident ON recalled (incident, state);
+    CREATE TABLE acquaintances (
+        mailbox TEXT NOT NULL, domain TEXT NOT NULL, time REAL NOT NULL, sent REAL NOT NULL,
+        origin TEXT NOT NULL, known INTEGER NOT NULL, PRIMARY KEY (mailbox, domain)
+    ) WITHOUT ROWID;
+    CREATE INDEX acquaintances_by_date ON acquaintances (mailbox, sent);
+    CREATE INDEX outgoing_deferred ON outgoing (deferred, time);
+    CREATE TABLE secret (id INTEGER PRIMARY KEY, value BLOB NOT NULL)
+    """,
 )
 
 _KEYS = {
+    "acquaintances": ("mailbox", "domain"),
     "aliases": ("address", "mailbox"),
     "copies": ("key", "queue_id", "mailbox"),
     "correspondents": ("user", "kind", "value"),
@@ -151,6 +177,7 @@ _KEYS = {
     "imap_folders": ("user", "host", "folder"),
     "imap_messages": ("user", "host", "digest"),
     "outgoing": ("user", "time"),
+    "recalled": ("user", "guid"),
 }
 
 

@@ -15,7 +15,7 @@ from .schema import key_of
 Columns = dict[str, Any]
 
 DEPOSITED = ("forgotten", "lessons", "correspondents", "caught")  # all that an outbox gets
-JOURNAL = ("journal", "copies", "aliases")
+JOURNAL = ("journal", "copies", "aliases", "acquaintances")
 IMAP = ("imap_folders", "imap_messages")
 
 _PAGES = {"caught": 1, "lessons": 50, "samples": 50}  # rows at a time, of those that hold mail
@@ -85,7 +85,7 @@ def _merge(target: Store, table: str, page: list[Row], node: str = "") -> None:
             db.executemany(query, [[*row.values()] for row in _missing(db, table, rows)])
         elif table == "lessons":
             for row in rows:
-                merge_lesson(db, row)
+                merge_lesson(db, row | {"wave": None})
         elif table == "forgotten":
             for row in rows:
                 merge_forgetting(db, **row)

@@ -14,6 +14,7 @@ from mailsift.store.database import Store
 from tests.support import needs
 from tests.support.daemon import Site
 from tests.support.exim import UNPACKED, Exim
+from tests.support.office import Office
 from tests.support.postgres import Postgres
 from tests.support.smtp import Sink
 
@@ -96,3 +97,10 @@ def exim():
     needs.root()
     with tempfile.TemporaryDirectory() as folder:  # Exim's own account cannot enter tmp_path
         yield Exim(Path(folder))
+
+
+@pytest.fixture
+def office(tmp_path):
+    """Makes one with these settings. All share a store."""
+    with Store(str(tmp_path)) as store:
+        yield lambda settings="", stage=True: Office(tmp_path, store, settings, stage)

@@ -112,9 +112,8 @@ def test_many_reports_from_one_user_are_one_vote_and_several_users_count_more(ou
     for number in range(10, 30):
         ours.teach(message(PITCH.format(number), "Meeting agenda"), True)
     assert ours.judge(NEXT, "kim").score == pytest.approx(plain + 0.25)
-    for number in range(9):
-        ours.teach(FIRST, True, f"user{number}")
-    assert ours.judge(NEXT, "kim").score == pytest.approx(plain + 4)
+    ours.teach(FIRST, True, "lee")
+    assert ours.judge(NEXT, "kim").score == pytest.approx(plain + 1.75)
 
 
 @pytest.mark.parametrize("frame", [BANNER + "\n\n{}", "{}\n-- \n" + BANNER])

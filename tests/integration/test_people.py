@@ -3,143 +3,44 @@
 import asyncio
 import random
 import re
-import time
 
 import pytest
 
-from mailsift.config.file import parse_config
-from mailsift.learning.follower import Follower
 from mailsift.learning.retrain import refit
-from mailsift.learning.teacher import Teacher
 from mailsift.mail.addresses import Person
-from mailsift.mail.evidence import Evidence, Signature
+from mailsift.mail.evidence import Evidence
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Envelope, Fate
+from mailsift.mail.values import Envelope
 from mailsift.pacing import Pace
-from mailsift.pipeline import Pipeline, open_model
 from mailsift.policy.refusal import Refusal
 from mailsift.service.delivery import judge_copies
 from mailsift.service.seal import seal, seal_key
-from mailsift.store import personal, traces
-from mailsift.store.copies import Delivery, write_copies
+from mailsift.store import personal
 from mailsift.store.correspondents import remember
-from mailsift.store.database import Store
-from mailsift.store.journal import Entry, latest_entry, write_entries
-from mailsift.store.serialise import message_key
 from tests.support.needs import ROOT
+from tests.support.office import (
+    ACCOUNTS,
+    ANN,
+    BANNER,
+    BOB,
+    CY,
+    FRAUD,
+    SALES,
+    SIGNATURE,
+    SUPPLIER,
+    SUSPECT,
+    delivery_note,
+    invoice,
+    key_of,
+    letter,
+    signed,
+)
 
 CASES = ROOT / "tests/data/cases"
-ANN, BOB, CY, ACCOUNTS, SALES = (
-    f"{n}@firm.test" for n in ("ann", "bob", "cy", "accounts", "sales")
-)
-SUPPLIER = "orders@timber.example"
-SUSPECT = '[[rules]]\nname = "p"\npattern = "remittance"\npoints = 20\n'
-SIGNATURE = (
-    "Kind regards, Orla Finch, sales office. Timber and Board Limited is a company registered in "
-    "England and Wales, with its registered office at Mill Lane, Hexham. This message and all "
-    "files sent with it are confidential and only for the person to whom they are addressed."
-    " If you have it in error, please tell the sender at once and delete it from your system. Any "
-    "views expressed are those of the author alone. We scan our mail for viruses, but accept no "
-    "liability for damage caused by anything that it may carry. All goods are supplied under our "
-    "standard terms of trade, which we will gladly post on request. Please think of the forests "
-    "before you print this page."
-)
-BANNER = (
-    "CAUTION: This email originated from outside of the organisation.\nDo not click links or open "
-    "attachments unless you recognise the sender and know the content is safe."
-)
-FRAUD = "Following the audit we have moved to another branch, and the details are in the annex."
 
 
-def letter(number, subject, text, sender=SUPPLIER, head=""):
-    return (
-        f"{head}From: Orla Finch <{sender}>\r\nTo: office@firm.test\r\nSubject: {subject}\r\n"
-        f"Date: Mon, 4 Jan 2027 10:00:00 +0000\r\n"
-        f"Message-ID: <{number}@mail.example>\r\n\r\n{text}\r\n"
-    ).encode()
-
-
-def invoice(number):
-    text = (
-        f"Invoice {number} for the oak boards is due in thirty days. Please send your remittance "
-    )
-    return letter(number, f"Invoice {number}", text + "advice to this address when you have paid.")
-
-
-def delivery_note(number, text="Your pallets leave our yard on Tuesday."):
-    return letter(number, f"Delivery note {number}", f"{text}\r\n\r\n{SIGNATURE}")
-
-
-def signed(raw):
-    domain = re.search(rb"(?m)^From:.*@([\w.]+)", raw)[1].decode()
-    return Evidence(dkim=(Signature("pass", domain),), dmarc="pass", from_domain=domain)
-
-
-class Firm:
-    """The milter and the delivery stage, with a mail server that expands two aliases."""
-
-    ALIASES = {ACCOUNTS: [ANN, BOB], SALES: [CY]}  # noqa: RUF012
-
-    def __init__(self, folder, store, settings, stage=True):
-        listeners = "milter = {}\nweb = {}\ndns.enabled = false\n" + "delivery = {}\n" * stage
-        text = f'state_dir = "{folder}"\ndecision.threshold = 5\n{listeners}{settings}'
-        self.config = parse_config(text.encode(), folder / "mailsift.toml")
-        self.store, self.stage = store, stage
-        self.load()
-
-    def load(self):
-        self.pipeline = Pipeline(self.config, open_model(self.config), headings=True)
-        self.teacher = Teacher(self.store, self.pipeline)
-
-    def arrive(self, raw, *recipients):
-        """The milter's verdict, which is journalled."""
-        Follower().follow(self.pipeline, self.store)
-        queue_id = f"Q{time.monotonic_ns()}"
-        self.envelope = Envelope("a@mail.example", recipients, "93.184.216.34", queue_id=queue_id)
-        verdict = self.pipeline.judge(raw, self.envelope, evidence=signed(raw))
-        fate = Fate("tagged" if verdict.spam else "passed")
-        entries = [Entry(time.time(), "milter", self.envelope, verdict, fate)]
-        write_entries(self.store, entries)
-        traces.write_traces(self.store, entries)
-        return verdict
-
-    def copies(self, raw, *recipients):
-        verdict, envelope = self.arrive(raw, *recipients), self.envelope
-        sealed = seal(seal_key(self.config.state_dir), envelope, verdict)
-        mailboxes = tuple(each for to in recipients for each in self.ALIASES.get(to, [to]))
-        queued = tag(raw, verdict._replace(seal=sealed)), envelope._replace(recipients=mailboxes)
-        copies = asyncio.run(judge_copies(self.pipeline, Pace(), *queued)).copies
-        done = [Delivery(time.time(), envelope.queue_id, each, Fate("passed")) for each in copies]
-        write_copies(self.store, done)
-        return copies
-
-    def junked(self, raw, *recipients):
-        """Those in whose Junk it lands."""
-        if not self.stage:
-            return list(recipients) if self.arrive(raw, *recipients).spam else []
-        return [copy.address for copy in self.copies(raw, *recipients) if copy.verdict.spam]
-
-    def teach(self, raw, spam, user, source="learn"):
-        return self.teacher.teach(raw, spam, user, source, evidence=signed(raw))
-
-    def mark(self, raw, spam, user):
-        entry = latest_entry(self.store, key_of(self, raw))
-        trace = traces.trace_of(self.store, entry["id"])
-        return self.teacher.teach_entry(entry, trace, spam, user, "dashboard")
-
-
-def key_of(firm, raw):
-    return message_key(firm.pipeline.examine(raw).reading.message)
-
-
-@pytest.fixture
-def firm(tmp_path):
-    with Store(str(tmp_path)) as store:
-        yield lambda settings="", stage=True: Firm(tmp_path, store, settings, stage)
-
-
-def test_an_aliass_lesson_holds_for_its_members_and_their_own_wins(firm):
-    ours = firm(SUSPECT)
+def test_an_aliass_lesson_holds_for_its_members_and_their_own_wins(office):
+    ours = office(SUSPECT)
     assert ours.junked(invoice(1), ACCOUNTS) == [ANN, BOB]
     assert ours.mark(invoice(1), False, ACCOUNTS).caveat == ""
     assert ours.junked(invoice(2), ACCOUNTS) == []
@@ -157,36 +58,36 @@ def test_an_aliass_lesson_holds_for_its_members_and_their_own_wins(firm):
         ("filter = false", "filter = true"),
     ],
 )
-def test_an_aliass_settings_hold_for_its_members_and_their_own_win(firm, alias, own):
-    ours = firm(f'{SUSPECT}[recipients."{ACCOUNTS}"]\n{alias}\n[recipients."{BOB}"]\n{own}\n')
+def test_an_aliass_settings_hold_for_its_members_and_their_own_win(office, alias, own):
+    ours = office(f'{SUSPECT}[recipients."{ACCOUNTS}"]\n{alias}\n[recipients."{BOB}"]\n{own}\n')
     assert ours.junked(invoice(1), ACCOUNTS) == [BOB]
     assert ours.junked(invoice(2), ANN) == [ANN]
     assert ours.junked(invoice(3), ACCOUNTS, SALES) == [BOB, CY]
 
 
-def test_an_alias_that_may_not_be_the_way_gives_nobody_its_allow_list(firm):
-    ours = firm(f'{SUSPECT}[recipients."{ACCOUNTS}"]\nallow = ["{SUPPLIER}"]\n')
+def test_an_alias_that_may_not_be_the_way_gives_nobody_its_allow_list(office):
+    ours = office(f'{SUSPECT}[recipients."{ACCOUNTS}"]\nallow = ["{SUPPLIER}"]\n')
     assert ours.junked(invoice(1), ACCOUNTS, SALES) == [ANN, BOB, CY]
     assert ours.junked(invoice(2), SALES) == [CY]
     assert ours.junked(invoice(3), ACCOUNTS, SALES) == [CY]
 
 
-def test_a_colleagues_lesson_does_not_pass_for_an_aliass(firm):
-    ours = firm(SUSPECT)
+def test_a_colleagues_lesson_does_not_pass_for_an_aliass(office):
+    ours = office(SUSPECT)
     ours.teach(invoice(1), False, CY)
     assert ours.junked(invoice(2), ACCOUNTS, CY) == [ANN, BOB]
 
 
 @pytest.mark.parametrize("rescuers", [[ANN], [ANN, BOB]])
-def test_a_rescue_holds_for_a_copy_that_serves_several(firm, rescuers):
-    ours = firm(f"actions.reject = 8\n{SUSPECT}", stage=False)
+def test_a_rescue_holds_for_a_copy_that_serves_several(office, rescuers):
+    ours = office(f"actions.reject = 8\n{SUSPECT}", stage=False)
     assert Refusal(ours.config).by_all(ours.arrive(invoice(1), ANN, BOB), [ANN, BOB])
     assert {ours.teach(invoice(1), False, user).caveat for user in rescuers} == {""}
     assert ours.junked(invoice(2), ANN, BOB) == []
 
 
-def test_a_report_junks_a_shared_copy_only_when_all_agree_and_says_so(firm):
-    ours = firm(stage=False)
+def test_a_report_junks_a_shared_copy_only_when_all_agree_and_says_so(office):
+    ours = office(stage=False)
     ours.junked(invoice(1), ANN, BOB)
     assert "only if all its people report it" in ours.teach(invoice(1), True, ANN).caveat
     assert ours.junked(invoice(2), ANN, BOB) == []
@@ -195,23 +96,23 @@ def test_a_report_junks_a_shared_copy_only_when_all_agree_and_says_so(firm):
 
 
 @pytest.mark.parametrize("stage", [False, True])
-def test_a_members_rescue_keeps_the_milter_from_refusing_the_aliass_mail(firm, stage):
-    ours = firm(SUSPECT, stage)
+def test_a_members_rescue_keeps_the_milter_from_refusing_the_aliass_mail(office, stage):
+    ours = office(SUSPECT, stage)
     assert ours.junked(invoice(1), ACCOUNTS)
     assert ours.teach(invoice(1), False, ANN, "imap").caveat == ""
     assert not ours.arrive(invoice(2), ACCOUNTS).spam
     assert ours.arrive(invoice(3), SALES).spam
 
 
-def test_mail_that_someone_allows_is_not_refused_for_an_alias(firm):
-    ours = firm(f'actions.reject = 8\n{SUSPECT}[recipients."{ANN}"]\nallow = ["{SUPPLIER}"]\n')
+def test_mail_that_someone_allows_is_not_refused_for_an_alias(office):
+    ours = office(f'actions.reject = 8\n{SUSPECT}[recipients."{ANN}"]\nallow = ["{SUPPLIER}"]\n')
     mail = invoice(1), invoice(2).replace(b"orders@", b"other@")
     refused = [Refusal(ours.config).by_anyone(ours.arrive(raw, ACCOUNTS)) for raw in mail]
     assert refused == [False, True]
 
 
-def test_a_mark_that_release_0_2_gave_on_the_dashboard_still_holds(firm):
-    ours = firm()
+def test_a_mark_that_release_0_2_gave_on_the_dashboard_still_holds(office):
+    ours = office()
     ours.junked(invoice(1), ANN)
     ours.mark(invoice(1), True, ANN)
     with ours.store.writing() as db:  # its marks had 176 bytes, and its effects another basis
@@ -220,8 +121,8 @@ def test_a_mark_that_release_0_2_gave_on_the_dashboard_still_holds(firm):
     assert ours.junked(invoice(2), ANN, BOB) == [ANN]
 
 
-def test_a_members_export_has_their_own_outcome_and_erasure_leaves_the_others(firm):
-    ours = firm(f'[recipients."{ANN}"]\nblock = ["{SUPPLIER}"]\n')
+def test_a_members_export_has_their_own_outcome_and_erasure_leaves_the_others(office):
+    ours = office(f'[recipients."{ANN}"]\nblock = ["{SUPPLIER}"]\n')
     ours.junked(invoice(1), ACCOUNTS)
 
     def exported(user):
@@ -235,8 +136,8 @@ def test_a_members_export_has_their_own_outcome_and_erasure_leaves_the_others(fi
     assert ours.store.rows("SELECT * FROM copies") == []
 
 
-def test_a_lesson_that_cannot_work_says_why(firm):
-    ours = firm(f'{SUSPECT}[senders]\nblock = ["spam.example"]\n')
+def test_a_lesson_that_cannot_work_says_why(office):
+    ours = office(f'{SUSPECT}[senders]\nblock = ["spam.example"]\n')
     banned = letter(1, "Hello", "An offer", "eve@spam.example")
     assert "spam.example is on the block list" in ours.teach(banned, False, ANN).caveat
     ours.junked(invoice(2), ACCOUNTS)
@@ -244,8 +145,8 @@ def test_a_lesson_that_cannot_work_says_why(firm):
 
 
 @pytest.mark.parametrize("name", [ANN, "ann"])
-def test_undoing_marks_brings_back_the_users_own_lesson(firm, name):
-    ours, raw = firm(), b"Delivered-To: ann@firm.test\r\n" + invoice(1)
+def test_undoing_marks_brings_back_the_users_own_lesson(office, name):
+    ours, raw = office(), b"Delivered-To: ann@firm.test\r\n" + invoice(1)
     ours.junked(raw, ANN)
     ours.teach(raw, True, name, "imap")
     (own,) = ours.store.rows("SELECT * FROM lessons")
@@ -260,8 +161,8 @@ def test_undoing_marks_brings_back_the_users_own_lesson(firm, name):
 
 @pytest.mark.parametrize("record", ["journal", "correspondent", "list", "rescue", None])
 @pytest.mark.parametrize("text", [FRAUD, "New bank details enclosed.", ""])
-def test_a_report_of_a_suppliers_fraud_marks_that_campaign_alone(firm, record, text):
-    ours = firm('senders.trusted = ["timber.example"]\n' * (record == "list"))
+def test_a_report_of_a_suppliers_fraud_marks_that_campaign_alone(office, record, text):
+    ours = office('senders.trusted = ["timber.example"]\n' * (record == "list"))
     if record == "journal":
         assert ours.junked(delivery_note(1), CY) == []
     elif record == "correspondent":
@@ -276,8 +177,8 @@ def test_a_report_of_a_suppliers_fraud_marks_that_campaign_alone(firm, record, t
     assert ours.junked(delivery_note(5), ANN) == ([] if record else [ANN])
 
 
-def test_a_sender_who_is_reported_more_than_wanted_is_stopped(firm):
-    ours = firm()
+def test_a_sender_who_is_reported_more_than_wanted_is_stopped(office):
+    ours = office()
     texts = ["Have you seen our oak?", FRAUD, "Just bumping this up.", "Shall I close your file?"]
     mail = [letter(n, text, text) for n, text in enumerate(texts)]
     assert [ours.junked(raw, ANN) for raw in mail[:3]] == [[]] * 3
@@ -287,8 +188,8 @@ def test_a_sender_who_is_reported_more_than_wanted_is_stopped(firm):
 
 
 @pytest.mark.parametrize("to", [b"orders7@billingdesk-example.onmicrosoft.com", b"sam@example.org"])
-def test_a_report_of_a_fraud_through_a_service_spares_its_receipts(firm, to):
-    ours, sam = firm(), "sam@example.org"
+def test_a_report_of_a_fraud_through_a_service_spares_its_receipts(office, to):
+    ours, sam = office(), "sam@example.org"
     fraud = (CASES / "spam/service-callback.eml").read_bytes()
     fraud = re.sub(rb"(?m)^To: .*", b"To: " + to, fraud)
     receipt = (CASES / "ham/service-receipt.eml").read_bytes()
@@ -303,8 +204,8 @@ def test_a_report_of_a_fraud_through_a_service_spares_its_receipts(firm, to):
 
 
 @pytest.mark.parametrize("sender", ["news@timber.example", "news@paypal.com"])
-def test_a_report_stops_a_newsletter_and_not_its_senders_receipts(firm, sender):
-    ours, head = firm(), "List-Unsubscribe: <https://mail.example/leave>\r\n"
+def test_a_report_stops_a_newsletter_and_not_its_senders_receipts(office, sender):
+    ours, head = office(), "List-Unsubscribe: <https://mail.example/leave>\r\n"
     texts = ["The oaks are in leaf.", "Meet our new sawyer.", "Ten uses for sawdust."]
     issues = [letter(n, text, text, sender, head) for n, text in enumerate(texts)]
     assert [ours.junked(raw, ANN) for raw in issues[:2]] == [[], []]
@@ -322,8 +223,8 @@ def test_a_report_stops_a_newsletter_and_not_its_senders_receipts(firm, sender):
         (f'recipients."{ANN}"', False),
     ],
 )
-def test_a_report_holds_against_any_allow_list_but_the_users_own(firm, table, holds):
-    ours = firm(f'[{table}]\nallow = ["timber.example"]\n')
+def test_a_report_holds_against_any_allow_list_but_the_users_own(office, table, holds):
+    ours = office(f'[{table}]\nallow = ["timber.example"]\n')
     frauds = [letter(n, "Urgent: payment", FRAUD) for n in (1, 2)]
     ours.junked(frauds[0], ACCOUNTS)
     assert ("still let through" in ours.teach(frauds[0], True, ANN).caveat) != holds
@@ -331,8 +232,8 @@ def test_a_report_holds_against_any_allow_list_but_the_users_own(firm, table, ho
     assert ours.junked(delivery_note(3), ACCOUNTS) == []
 
 
-def test_a_trusted_sender_gets_a_credit_that_plain_spam_outweighs(firm):
-    plain, trusting = firm().pipeline, firm('senders.trusted = ["timber.example"]\n').pipeline
+def test_a_trusted_sender_gets_a_credit_that_plain_spam_outweighs(office):
+    plain, trusting = office().pipeline, office('senders.trusted = ["timber.example"]\n').pipeline
     spam = re.sub(rb"(?m)^From: .*", b"From: " + SUPPLIER.encode(), PHARMACY)
     for raw, evidence, credit in [
         (invoice(1), signed(invoice(1)), 6),
@@ -361,8 +262,8 @@ NOTES = [
 @pytest.mark.parametrize(
     "lure", ["Are you available?", "", *(f"Call me now.\n\n{text}" for _, text in NOTES[3:])]
 )
-def test_a_report_junks_no_short_note_that_shares_its_banner_or_its_padding(firm, frame, lure):
-    ours = firm()
+def test_a_report_junks_no_short_note_that_shares_its_banner_or_its_padding(office, frame, lure):
+    ours = office()
     spam = [letter(n, "Quick favour", frame.format(lure), "eve@lure.example") for n in (1, 2)]
     ours.teach(spam[0], True, ANN)
     assert ours.junked(spam[1], ANN) == [ANN]
@@ -371,8 +272,8 @@ def test_a_report_junks_no_short_note_that_shares_its_banner_or_its_padding(firm
         assert ours.junked(note, ANN) == []
 
 
-def test_the_milters_score_crosses_the_queue_and_the_seal_names_nobody(firm):
-    ours = firm()
+def test_the_milters_score_crosses_the_queue_and_the_seal_names_nobody(office):
+    ours = office()
     verdict = ours.arrive(PHARMACY, ANN, "hidden@firm.test")
     sealed = seal(seal_key(ours.config.state_dir), ours.envelope, verdict)
     other = tag(invoice(1), verdict._replace(seal=sealed))  # which would score far less
@@ -386,7 +287,7 @@ def test_the_milters_score_crosses_the_queue_and_the_seal_names_nobody(firm):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_copy_among_many_gets_what_it_would_alone(firm, seed):
+def test_a_copy_among_many_gets_what_it_would_alone(office, seed):
     dice, people = random.Random(seed), [f"user{n}@firm.test" for n in range(24)]
     own = [
         "threshold = 90",
@@ -395,7 +296,7 @@ def test_a_copy_among_many_gets_what_it_would_alone(firm, seed):
     ]
     tables = "".join(f'[recipients."{to}"]\n{dice.choice(own)}\n' for to in dice.sample(people, 5))
     rule = f'[[rules]]\nname = "r"\naction = "junk"\nwhen.recipient = "{dice.choice(people)}"\n'
-    ours = firm(f'protected.names."Orla Finch" = ["orla@firm.test"]\n{rule}{tables}')
+    ours = office(f'protected.names."Orla Finch" = ["orla@firm.test"]\n{rule}{tables}')
     for user in dice.sample(people, 5):
         ours.teach(invoice(1), dice.random() < 0.5, user)
     for user in dice.sample(people, 5):

@@ -23,6 +23,7 @@ LAYERS = [
     "dashboard",
     "workbench",
     "clients",
+    "recall",
     "learning",
     "milter",
     "reloading",

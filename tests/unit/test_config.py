@@ -106,7 +106,7 @@ def test_the_reference_lists_every_setting_with_its_default():
     page = (ROOT / "docs/reference/settings.md").read_text()
     rows = dict(re.findall(r"^\| `([a-z_.]+)` \| (.*?) \|", page, re.MULTILINE))
     assert sorted(rows) == sorted(setting_names())
-    optional = {name: getattr(config, name.title())() for name in config.LISTENERS}
+    optional = {name: getattr(config, name.title())() for name in (*config.LISTENERS, "recall")}
     for name, cell in rows.items():
         default = msgspec.json.decode(msgspec.json.encode(Config(**optional)))
         for part in name.split("."):

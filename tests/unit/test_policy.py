@@ -95,10 +95,10 @@ def test_links_in_documents_are_seen_however_sure_the_model_is(kind, monkeypatch
 
 
 class Rescue:
-    def on(self, wording, author):
+    def on(self, *_):
         return self
 
-    def say(self, users, so_far, threshold):
+    def say(self, users, so_far, threshold, waves):
         return Say([Reason("LEARNED_HAM", threshold - so_far - 5, "")], False, users[0])
 
 

@@ -123,7 +123,7 @@ def scan(data):
     else:
         verdict = pipeline.judge(data, explain=True)
     _check_verdict(verdict)
-    "".join([*(reason.text for reason in verdict.reasons), *(verdict.heading or ())[:-1]]).encode()
+    "".join([*(reason.text for reason in verdict.reasons), *(verdict.heading or ())[:5]]).encode()
     tag(data, verdict, actions=pipeline.config.actions)
 
 

@@ -35,7 +35,7 @@ def at(name):
 
 
 class Firm:
-    """Every domain below example.org may send from CLIENT."""
+    """Mail comes from CLIENT."""
 
     def __init__(self, dovecot):
         self.dovecot = dovecot
@@ -106,7 +106,8 @@ class Firm:
 
 
 @contextlib.contextmanager
-def firm(version, names, domains, settings="", dovecot_settings=""):
+def firm(version, names, domains, settings="", dovecot_settings="", recall=None):
+    """SPF passes for the `domains`, by default below example.org. `recall` is a socket."""
     os.chdir(POSTFIX)
     share_python()
     for folder, mode in ((STATE, 0o700), (RUN, 0o755), (SPOOL, 0o3730)):
@@ -114,10 +115,16 @@ def firm(version, names, domains, settings="", dovecot_settings=""):
         shutil.chown(folder, "daemon", "daemon")
         folder.chmod(mode)
     extra, files = follow_setup(version)
-    records = [txt(f"{name}.example.org", f"v=spf1 ip4:{CLIENT} -all") for name in domains]
+    records = [
+        txt(name if "." in name else f"{name}.example.org", f"v=spf1 ip4:{CLIENT} -all")
+        for name in domains
+    ]
     users = [*map(at, names)]
     with Stub(records) as dns, Dovecot(extra + dovecot_settings, users, files, version) as dovecot:
         places = f'delivery.relay = "{dovecot.lmtp_address}"\ndns.resolver = "{dns.address}"\n'
+        if recall:
+            doveadm = json.dumps(dovecot.command("doveadm"))
+            places += f'recall.socket = "{recall}"\nrecall.doveadm = {doveadm}\n'
         CONFIG.write_text(SETTINGS + places + settings)
         with daemon():
             ours = Firm(dovecot)
