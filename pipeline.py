@@ -217,7 +217,7 @@ class Pipeline:
         return Hearing(self._policy, self.learned, case, wording, explain)
 
     def verdict_of(self, hearing: Hearing, audience: Audience) -> Verdict:
-        reasons, threshold, action = hearing.decide(audience)
+        reasons, threshold, action, banned = hearing.decide(audience)
         score = total_points(reasons)
         return Verdict(
             score >= threshold,
@@ -228,6 +228,7 @@ class Pipeline:
             evidence=hearing.case.evidence,
             own_id=self._own_id,
             action=action,
+            banned=banned,
         )
 
     async def look_up(self, reading: Reading, work: Work) -> Reading:
@@ -306,7 +307,7 @@ class Pipeline:
         if self._headings:
             heading = _heading_of(reading, case, likeness_of(wording.sketch(sample), case.author))
             verdict = verdict._replace(heading=heading)
-            if self.config.web and not reading.is_test_spam:
+            if self.config.keeps_traces and not reading.is_test_spam:
                 trace = attempt(trace_of, self.model, case, audience, sample, vector, verdict)
                 verdict = verdict._replace(trace=trace)
         if self.config.delivery:

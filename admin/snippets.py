@@ -174,6 +174,7 @@ def dovecot(site: Installation) -> Snippets:
     """The Sieve rules. If mailsift delivers to Dovecot, also both ends of that route."""
     config = site.config
     files = _filled("integrations/dovecot/mailsift.sieve", {})
+    files |= _filled("integrations/dovecot/mailsift-ban.sieve", {})
     notes = ["Install the .conf files of your version only; see dovecot --version."]
     relay = None
     if config.delivery:
@@ -292,6 +293,7 @@ def systemd(site: Installation) -> Snippets:
     if mailboxes := config.training.mailboxes:
         reach |= _read_access(mailboxes)
     agent = _filled("systemd/mailsift-recall.service", values) if config.recall else {}
+    digest = _filled("systemd/mailsift-digest.service", values | _writable(data[:1]))
     retrain = _filled("systemd/mailsift-retrain.service", values | reach | _writable(data))
     # The daemon writes a model only when it takes one from a shared store.
     values |= _writable((data if config.store else data[:1]) + _socket_folders(config))
@@ -311,6 +313,7 @@ def systemd(site: Installation) -> Snippets:
             f"To read {', '.join(mailboxes)}, mailsift-retrain.service has {READ_ANY}: it may read "
             "any file that the unit does not hide, and change none. The daemon has no such right."
         )
+    files |= digest | _filled("systemd/mailsift-digest.timer", {})
     files |= retrain | _filled("systemd/mailsift.sysusers", {})
     needed = [site.executable.resolve()]
     if site.config_file:

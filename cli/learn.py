@@ -116,7 +116,7 @@ def _teacher(
     def teach(raw: bytes, store: Store) -> tuple[str, float, float, str]:
         nonlocal teacher
         teacher = Teacher.reusing(teacher, store, pipeline)
-        return teacher.teach(raw, spam, user, "learn")
+        return teacher.teach(raw, spam, user, "learn")[:4]
 
     with contextlib.closing(Access(wait=10.0, deadline=30.0)) as access:
         yield lambda raw: access.deposit(pipeline.config, partial(teach, raw))

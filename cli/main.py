@@ -30,6 +30,8 @@ COMMANDS = {
     "recall": "Move unread copies of a message from inboxes to Junk.",
     "retrain": "Retrain on earlier mail and lessons; keep the model if it is better.",
     "rollback": "Bring the model before this one back.",
+    "journal": "List what became of mail, by user, sender, time or text.",
+    "digest": "Mail each user a list of what went to their Junk.",
     "data": "Export or erase what is stored about a user.",
     "caught": "List or recover what the honeypots caught.",
     "share": "Copy this machine's store and model into a shared store.",

@@ -36,7 +36,7 @@ def share(setup: Setup, force: bool) -> None:
         raise MailsiftError(f"there is no store to copy: {store_path(config.state_dir)}")
     counts = {}
     with Store(config.state_dir) as own, Store(config.store) as shared, progress() as show:
-        for table in (*transfer.DEPOSITED, *transfer.IMAP, *transfer.JOURNAL):
+        for table in (*transfer.DEPOSITED, *transfer.IMAP, *transfer.CHOSEN, *transfer.JOURNAL):
             show(f"Copying {table}")
             counts[table] = transfer.copy_table(own, shared, table, config.node_name)
         show("Copying the model")

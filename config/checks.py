@@ -43,6 +43,7 @@ def check_values(config: Config) -> None:
         *((f"protected.names.{p[0]}", _check_person, p) for p in config.protected.names.items()),
         *(("alerts.to", _check_mailbox, text) for text in config.alerts.recipients),
         *(("sending.sender", _check_mailbox, text) for text in [config.sending.sender] if text),
+        *(("portal.url", _check_url, each.url) for each in [config.portal] if each),
         ("sending.relay", _check_server, config.sending.relay),
         *(("learning.honeypots", _check_mailbox, text) for text in config.learning.honeypots),
         *((f"{name}.listen", parse_address, text) for name, text in config.listeners.items()),
@@ -62,7 +63,7 @@ def check_values(config: Config) -> None:
             raise MailsiftError(f"learning.socket: it is taken by {name}.listen")
     if config.delivery and not config.milter:
         raise MailsiftError("delivery: it works on what the milter has found, so add [milter]")
-    if not config.listeners.keys() - {"metrics", "web", "outgoing"}:
+    if not config.listeners.keys() - {"metrics", "web", "portal", "outgoing"}:
         raise MailsiftError(
             "proxy.enabled: with no [milter], [spamd] or [rspamd], no mail could come in"
         )
@@ -97,6 +98,11 @@ def _check_mailbox(text: str) -> None:
     # Never a whole domain: for a honeypot, one slip would swallow everyone's mail.
     if not re.fullmatch(r"[^\s@<>*,]+@[\w-]+(?:\.[\w-]+)*", text.strip()):
         raise MailsiftError(f"{text!r} is not one address such as name@example.org")
+
+
+def _check_url(text: str | None) -> None:
+    if not re.fullmatch(r"https?://[^\s/?#@<>\"]+[^\s?#<>\"]*", text or "", re.IGNORECASE):
+        raise MailsiftError('expected its public address, such as "https://spam.example.org"')
 
 
 def _check_server(text: str) -> None:

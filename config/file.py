@@ -185,6 +185,8 @@ def _anchored(config: Config, folder: Path) -> Config:
         moved["rspamd"] = replace(moved["rspamd"], password_file=path(config.rspamd.password_file))
     if config.delivery:
         moved["delivery"] = replace(moved["delivery"], relay=address(config.delivery.relay))
+    if config.digest.translations:
+        moved["digest"] = replace(config.digest, translations=path(config.digest.translations))
     if config.recall:
         moved["recall"] = replace(config.recall, socket=path(config.recall.socket))
     if config.learning.socket is not None:

@@ -19,7 +19,17 @@ Score = Annotated[float, Meta(ge=-1000, le=10_000)]
 Action = Literal["reject", "junk", "accept"]
 Conditions = dict[str, str | tuple[str, ...]]  # by place; any of a place's values may match
 
-LISTENERS = ("proxy", "milter", "delivery", "spamd", "rspamd", "outgoing", "metrics", "web")
+LISTENERS = (
+    "proxy",
+    "milter",
+    "delivery",
+    "spamd",
+    "rspamd",
+    "outgoing",
+    "metrics",
+    "web",
+    "portal",
+)
 
 
 class Table(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -104,6 +114,17 @@ class Outgoing(Table, frozen=True):
 class Web(Table, frozen=True):
     listen: str = "127.0.0.1:11334"
     hosts: tuple[str, ...] = ()  # further names under which it is reached
+
+
+class Portal(Table, frozen=True):
+    listen: str = "127.0.0.1:11336"
+    url: str | None = None  # as users reach it
+
+
+class Digest(Table, frozen=True):
+    every: Literal["daily", "weekly", "never"] = "daily"  # for those who have not chosen
+    language: str = "en"
+    translations: str | None = None  # a folder
 
 
 class Learning(Table, frozen=True):
@@ -277,6 +298,8 @@ class Config(Table, frozen=True):
     metrics: Metrics | None = None
     outgoing: Outgoing | None = None
     web: Web | None = None
+    portal: Portal | None = None
+    digest: Digest = Digest()
     learning: Learning = Learning()
     recall: Recall | None = None
     alerts: Alerts = Alerts()
@@ -298,6 +321,11 @@ class Config(Table, frozen=True):
         """The address of each listener that is to start, by the name of its table."""
         tables = {name: getattr(self, name) for name in LISTENERS}
         return {name: t.listen for name, t in tables.items() if t and getattr(t, "enabled", True)}
+
+    @property
+    def keeps_traces(self) -> bool:
+        """They let a message be corrected on a page."""
+        return bool(self.web or self.portal)
 
     @property
     def model_path(self) -> Path:

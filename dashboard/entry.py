@@ -28,7 +28,7 @@ _DECISIVE = 6  # reasons, besides those of no points, which are remarks
 
 def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
     with open_store(pipeline) as store:
-        row, trace = _row(store, number), traces.trace_of(store, number)
+        trace = traces.trace_for(store, row := _row(store, number))
         lessons, copies = traces.lessons_on(store, row["key"]), copies_of(store, row)
     quotes = trace.quotes if trace else {}
     reasons = [
@@ -48,7 +48,6 @@ def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
         "others": [reason for reason in reasons if reason not in weighty and reason.points],
         "evidence": evidence,
         "trace": trace,
-        "kept": traces.KEPT,
         "lessons": [(each, pipeline.threshold_for(each["user"])) for each in lessons],
         "undone": "undone" in query,
         "listings": list(_list_entries(row, trace, evidence)),
@@ -66,7 +65,7 @@ def mark(pipeline: Pipeline, number: int, form: Query) -> str:
             if user in (each["user"] for each in traces.lessons_on(store, row["key"])):
                 Teacher(store, pipeline).undo(user, row["key"])
             return f"/journal/{number}?undone#lessons"
-        if (trace := traces.trace_of(store, number)) is None:
+        if (trace := traces.trace_for(store, row)) is None:
             raise HTTPException(409, "Too little is kept of this message. Use: mailsift learn")
         if user not in (SITE, *_users(trace, copies_of(store, row))):
             raise HTTPException(400, "The user must be one of the message's recipients.")

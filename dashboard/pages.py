@@ -17,6 +17,7 @@ from ..workbench.reports.templating import text_environment
 from .activity import journal, lessons, threshold, traffic
 from .asking import Page, Query, Values, before, open_store
 from .incidents import incidents
+from .users import users
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 
@@ -38,7 +39,7 @@ def nodes(pipeline: Pipeline, _: Query) -> Values:
 
 PAGES: dict[str, Page] = {"/": traffic} | {
     f"/{page.__name__}": page
-    for page in (journal, uncertain, lessons, incidents, models, nodes, threshold)
+    for page in (journal, uncertain, lessons, users, incidents, models, nodes, threshold)
 }
 
 

@@ -4,44 +4,30 @@ It writes no settings. Pages are made in threads, so that they hold up nothing e
 """
 
 import asyncio
-import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
-from importlib.resources import files
+from collections.abc import Callable
 
 from starlette.applications import Starlette
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from ..errors import MailsiftError
 from ..pipeline import Pipeline
-from ..workbench import reports
-from . import check, entry, gate, incidents, pages
+from . import check, entry, gate, incidents, pages, users
 from .asgi import serve_application
 from .asking import Page, Query, Values
+from .web import HEADERS, asset_routes, fields_of, form_of
 
 log = logging.getLogger(__name__)
 
-_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "same-origin",  # with no-referrer, a browser hides its Origin from us too
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "no-store",
-}
-_ASSETS = {"style.css": "text/css", "dashboard.css": "text/css", "slider.js": "text/javascript"}
+_ASSETS = ("style.css", "dashboard.css", "slider.js")
 _PUBLIC = {"/login", *(f"/{name}" for name in _ASSETS)}
-_FORM_ROOM = 4096  # bytes of a form besides the message
-
 
 Problems = Callable[[], list[str]]
 
@@ -67,12 +53,13 @@ def application(pipeline: Callable[[], Pipeline], problems: Problems) -> Starlet
             response = _stopped(request) or await answer(request)
         except HTTPException as error:
             response = PlainTextResponse(error.detail, error.status_code)
-        response.headers.update(_HEADERS)
+        response.headers.update(HEADERS)
         return response
 
     routes = [
         *(Route(path, _showing(page)) for path, page in pages.PAGES.items()),
-        *(Route(f"/{name}", _asset(name, kind)) for name, kind in _ASSETS.items()),
+        *asset_routes(*_ASSETS),
+        Route("/users", _change_user, methods=["POST"]),
         *_numbered("/journal", entry.entry, entry.mark),
         *_numbered("/incidents", incidents.incident, incidents.act),
         Route("/check", _check, methods=["GET", "POST"]),
@@ -117,35 +104,10 @@ def _showing(page: Page) -> Callable[[Request], Response]:
     return show
 
 
-def _asset(name: str, kind: str) -> Callable[[Request], Awaitable[Response]]:
-    package = reports.__name__ if name == "style.css" else __package__  # one look for both
-    content = files(package).joinpath("templates", name).read_bytes()
-
-    async def send(_: Request) -> Response:
-        return Response(content, media_type=kind)
-
-    return send
-
-
 def _trouble(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _html(request, "trouble", error.status_code, cause=error.detail, store=False)
     return _html(request, "trouble", 503, cause=str(error), store=True)
-
-
-@contextlib.asynccontextmanager
-async def _form(request: Request, most: int) -> AsyncIterator[FormData]:
-    """The size is judged before a byte of the form is read."""
-    length = request.headers.get("content-length")
-    if length is None or "transfer-encoding" in request.headers:
-        raise HTTPException(411, "The form did not state its length.")
-    if int(length) > most + _FORM_ROOM:
-        raise HTTPException(413, check.TOO_LARGE if most else "That form is too long.")
-    try:
-        async with request.form(max_files=1, max_fields=3, max_part_size=int(length)) as form:
-            yield form
-    except ClientDisconnect:
-        raise HTTPException(400, "The form was cut short.") from None
 
 
 def _numbered(
@@ -160,8 +122,7 @@ def _numbered(
         return _html(request, page.__name__, 200, **values)
 
     async def take(request: Request) -> Response:
-        async with _form(request, 0) as form:
-            said = {name: str(value) for name, value in form.items()}
+        said = await fields_of(request)
         pipeline, number = request.state.pipeline, request.path_params["number"]
         return RedirectResponse(await asyncio.to_thread(act, pipeline, number, said), 303)
 
@@ -169,10 +130,15 @@ def _numbered(
     return [Route(path, show), Route(path, take, methods=["POST"])]
 
 
+async def _change_user(request: Request) -> Response:
+    pipeline, said = request.state.pipeline, await fields_of(request)
+    return RedirectResponse(await asyncio.to_thread(users.change, pipeline, said), 303)
+
+
 async def _check(request: Request) -> Response:
     if request.method != "POST":
         return _html(request, "check", 200, **check.BLANK)
-    async with _form(request, check.MOST_CHECKED) as form:
+    async with form_of(request, check.MOST_CHECKED, check.TOO_LARGE) as form:
         file = form.get("file")
         raw = await file.read() if isinstance(file, UploadFile) else b""
         pasted, user = (str(form.get(name, "")) for name in ("message", "user"))
@@ -183,8 +149,7 @@ async def _check(request: Request) -> Response:
 async def _login(request: Request) -> Response:
     if request.method != "POST":
         return _html(request, "login", wrong=False)
-    async with _form(request, 0) as form:
-        given = str(form.get("token", ""))
+    given = (await fields_of(request)).get("token", "")
     if not gate.is_token(request.state.token, given):
         return _html(request, "login", 403, wrong=True)
     response = RedirectResponse("/", 303)

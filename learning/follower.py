@@ -12,7 +12,8 @@ from ..policy.aliases import Aliases
 from ..policy.bombs import Bombs
 from ..policy.correspondents import Correspondents
 from ..policy.decision import Learned
-from ..store import acquaintances, aliases, correspondents, effects
+from ..policy.senders import OwnLists
+from ..store import acquaintances, aliases, correspondents, effects, people
 from ..store.database import Store, StoreError
 from ..store.secret import secret_of
 from .effects import as_records, basis_of, fit_lacking
@@ -67,7 +68,7 @@ def _read_bombs(store: Store) -> Bombs:
 
 
 class Follower:
-    """For one thread, while another may be scoring. A `prompt` one never lags behind on aliases."""
+    """For one thread, while another may be scoring. A `prompt` one never lags behind."""
 
     def __init__(self, prompt: bool = False) -> None:
         self._prompt = prompt
@@ -81,6 +82,9 @@ class Follower:
         self._seen: tuple[int, int] | None = None
         self._names: dict[int, str] = {}
         self._secret = b""
+        self._lists = _Table(
+            people.entries_revision, lambda s: OwnLists(people.all_entries(s)), OwnLists()
+        )
         self._bombs = _Table(acquaintances.bombs, _read_bombs, Bombs())
         self._aliases = _Table(aliases.revision, lambda s: Aliases(aliases.entries(s)), Aliases())
         self._correspondents = _Table(
@@ -112,8 +116,8 @@ class Follower:
             self._seen = now
         noted = pipeline.config.learning.correspondents
         written_to = self._correspondents.anew(store) if noted else Correspondents()
-        bombs = self._bombs.anew(store, prompt=True)
-        pipeline.learned = Learned(self._taught, written_to, known, bombs, self._secret)
+        bombs, lists = self._bombs.anew(store, prompt=True), self._lists.anew(store, self._prompt)
+        pipeline.learned = Learned(self._taught, written_to, known, bombs, self._secret, lists)
 
     def unlearn(self, pipeline: Pipeline) -> None:
         """The store is gone, and so is what it taught."""

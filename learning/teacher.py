@@ -13,10 +13,9 @@ from ..mail.reading import Reading, read
 from ..mail.values import LONGEST_USER, Envelope, Trace, Verdict
 from ..model.lessons import Layer, Taught, likeness_of
 from ..model.near_duplicates import Wording
-from ..model.packing import unpacked
 from ..pipeline import Pipeline
 from ..policy.case import Case
-from ..policy.tracing import case_in
+from ..policy.tracing import case_in, vector_in
 from ..policy.users import Addressee, Audience, mailboxes_in, user_named, users_in
 from ..store import aliases, effects, lessons
 from ..store.copies import copies_of
@@ -39,6 +38,7 @@ class Receipt(NamedTuple):
     before: float = 0.0  # the message's score for that user, as `check` gives it
     after: float = 0.0
     caveat: str = ""  # what the lesson cannot do, in whole sentences
+    spam: bool = False  # the message's verdict afterwards
 
 
 class _Lesson(NamedTuple):
@@ -162,7 +162,7 @@ class Teacher:
         earlier = self._earlier(user, user, key)
         columns["replaced"] = lessons.set_aside(store, earlier, key, source)
         case = case_in(trace, self._pipeline.model, entry["score"])
-        wording = Wording(unpacked(trace.vector), entry["subject"])
+        wording = Wording(vector_in(trace), entry["subject"])
         if case.is_notice:
             return Receipt("ignored")
         audience = audience_in(store, entry, trace, user)
@@ -217,7 +217,13 @@ class Teacher:
         if [*earlier.values()] == [spam]:
             if pipeline.config.store:
                 lessons.renew_lesson(store, next(iter(earlier)), key)
-            return Receipt("known", before.score, before.score, self._caveat(lesson, before, False))
+            return Receipt(
+                "known",
+                before.score,
+                before.score,
+                self._caveat(lesson, before, False),
+                before.spam,
+            )
         for name in earlier:
             lessons.forget_lesson(store, name, key, among_nodes=False)
             self._follow(audience)
@@ -251,4 +257,4 @@ class Teacher:
         with store.writing() as db:
             effect["mark"]["lesson"] = number = lessons.save_lesson(db, columns)
             effects.save(db, number, basis_of(model.features), owner, effect.tobytes())
-        return Receipt("learned", before.score, after.score, caveat)
+        return Receipt("learned", before.score, after.score, caveat, after.spam)

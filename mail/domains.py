@@ -38,6 +38,10 @@ def registered(host: str) -> str:
     return domain or host
 
 
+def is_public_suffix(host: str) -> bool:
+    return _suffixes("xn--" in host).is_public(host)
+
+
 def owner(host: str) -> str:
     """The registered name without its suffix: example for www.example.co.uk."""
     return registered(host).partition(".")[0]

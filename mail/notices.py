@@ -19,7 +19,7 @@ _IDENTIFIER = re.compile(r"<mailsift\.([0-9a-f]{16})\.([0-9a-f]{32})@")
 
 
 def notice(secret: bytes, sender: str, to: str, subject: str, text: str, html: str = "") -> bytes:
-    mail = EmailMessage(_POLICY)
+    mail = EmailMessage(_POLICY if (sender + to).isascii() else _POLICY.clone(utf8=True))
     mail["From"], mail["To"], mail["Subject"] = f"mailsift <{sender}>", to, printable(subject)
     mail["Date"], mail["Auto-Submitted"] = formatdate(localtime=True), "auto-generated"
     mail.set_content(text, cte="quoted-printable")

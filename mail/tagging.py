@@ -80,6 +80,7 @@ def _usual_fields(verdict: Verdict) -> list[tuple[str, str]]:
     score, threshold = shown_scores(verdict)
     answer = "Yes" if verdict.spam else "No"
     fields = [("X-Spam-Flag", "YES"), ("X-Spam", "Yes")] if verdict.spam else []
+    fields += [("X-Spam-Banned", "YES")] * verdict.banned
     fields += [
         ("X-Spam-Status", f"{answer}, score={score:.1f} required={threshold:.1f}"),
         ("X-Spam-Score", f"{score:.1f}"),

@@ -98,6 +98,7 @@ class Verdict(NamedTuple):
     heading: Heading | None = None  # only from a pipeline that was asked for it
     seal: str = ""  # the milter's word to the delivery stage
     action: Literal["reject", "junk", "accept"] | None = None  # if a rule forces one
+    banned: bool = False  # by a rule or a block list of the admin's
     model: str = ""  # the digest of the model that scored it; only from the daemon
     trace: Trace | None = None  # with `heading`, if there is a dashboard
     case: bytes = b""  # packed, if there is a delivery stage to hand it to

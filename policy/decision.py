@@ -6,9 +6,10 @@ overrule them. So the reasons always add up to a score that agrees with the deci
 
 from collections.abc import Hashable
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from ..config.settings import Action, Config, Protected, Senders
+from ..config.settings import Action, Config, Protected
 from ..mail.values import Reason, total_points
 from ..model.lessons import Say, Taught
 from ..model.near_duplicates import Wording
@@ -21,7 +22,7 @@ from .floors import with_floor
 from .protected import Protection
 from .recipients import Recipients, Thresholds, keys_of
 from .rules import Findings, Forced, Rules
-from .senders import Match, Ruling, SenderLists
+from .senders import Match, OwnLists, Ruling, SenderLists
 from .users import Addressee, Audience, users_in
 
 
@@ -33,12 +34,14 @@ class Learned(NamedTuple):
     aliases: Aliases = Aliases()
     bombs: Bombs = Bombs()
     secret: bytes = b""
+    lists: OwnLists = OwnLists()
 
 
 class Outcome(NamedTuple):
     reasons: list[Reason]
     threshold: float
     action: Action | None = None
+    banned: bool = False  # by a rule or a block list of the admin's
 
 
 class Policy:
@@ -47,8 +50,7 @@ class Policy:
     def __init__(self, config: Config, thresholds: Thresholds, site_threshold: float) -> None:
         self.thresholds, self.site_threshold = thresholds, site_threshold
         self.recipients = Recipients(config)
-        listed = config.recipients or config.senders != Senders()
-        self.senders = SenderLists(config) if listed else None
+        self.senders = SenderLists(config)
         self.rules = Rules(config.rules) if config.rules else None
         self.protection = Protection(config.protected) if config.protected != Protected() else None
         self.reads_links = bool(self.rules and self.rules.read_links)
@@ -101,6 +103,7 @@ class Hearing:
             policy.rules and policy.rules.naming(addressee),
             addressee if members or (taught and users[0] in taught.layers) else None,
             addressee.aliases,
+            *self._learned.lists.matches(self.case, users[:1]),
             self._lessons and self._lessons.has_voted(users[0]),
             *self._credit(addressee),
             written_to(sender.address),
@@ -129,13 +132,18 @@ class Hearing:
             # It is always spam, yet must not be a way round a refusal.
             forced = forced if forced and forced.action != "accept" else None
         else:
-            ruling = policy.senders.rule(case, audience) if policy.senders else ruling
+            ruling = policy.senders.rule(case, audience, self._learned.lists)
             reasons = self._with_standing(audience, ruling.match) + found.reasons
             reasons += self._protected(audience, threshold - total_points(reasons))
             lessons, ruling = self._taught(audience, ruling, total_points(reasons), threshold)
             reasons += lessons
 
         gap, match = threshold - total_points(reasons), ruling.match
+        banned = (
+            forced.action != "accept"
+            if forced
+            else bool(match and not (match.allowed or match.own))
+        )
         if gap > 0 and not (forced or match) and self._is_buried(audience):
             forced = Forced("junk", "MAIL_BOMB", "a new sender, while this mailbox is being bombed")
         if forced:
@@ -155,7 +163,15 @@ class Hearing:
         if self._explain:
             texts = (*found.passed_over, *(text for _, text in notes))
             reasons += [Reason("PASSED_OVER", 0.0, text) for text in texts]
-        return Outcome(reasons, threshold, forced.action if forced else None)
+        action = forced.action if forced else None
+        if not (action or banned or case.is_test_spam) and gap <= 0 and self._has_taker(audience):
+            action = "junk"
+        return Outcome(reasons, threshold, action, banned)
+
+    def _has_taker(self, audience: Audience) -> bool:
+        """Whether a member of an alias allows the sender, so that it must not be refused."""
+        members = (self._learned.aliases.members(user) for user in users_in(audience))
+        return any(each.allowed for each in self._learned.lists.matches(self.case, chain(*members)))
 
     def _is_buried(self, audience: Audience) -> bool:
         """By a mail bomb on each of them, unless they have rescued or written to its sender."""

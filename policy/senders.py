@@ -5,13 +5,17 @@ DKIM vouches for it, and one in `allow_unverified` only if neither SPF nor DMARC
 recipient's lists go before the site's, and within each the narrowest entry wins.
 """
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
+
+from msgspec import convert
 
 from ..config.settings import Config, Senders, parse_sender
 from .case import Case
 from .entries import Entries
 from .recipients import keys_of
-from .users import Audience
+from .users import Addressee, Audience
 
 
 class Match(NamedTuple):
@@ -19,6 +23,7 @@ class Match(NamedTuple):
     key: str  # of the list: allow, allow_unverified, trusted or block
     owner: str  # a recipient or their domain; "" for the site
     doubt: str = ""  # why it may not count
+    own: bool = False  # the user has put it there, and not the admin
 
     @property
     def allowed(self) -> bool:
@@ -30,7 +35,8 @@ class Match(NamedTuple):
         return self.key.removesuffix("_unverified")
 
     def __str__(self) -> str:
-        return f"{self.entry} is on the {self.key} list" + f" of {self.owner}" * bool(self.owner)
+        whose = f" that {self.owner} keeps" if self.own else f" of {self.owner}" * bool(self.owner)
+        return f"{self.entry} is on the {self.key} list{whose}"
 
 
 class Ruling(NamedTuple):
@@ -83,6 +89,21 @@ def _first_sound(matches: list[Match]) -> Match | None:
     return next((match for match in matches if not match.doubt), None)
 
 
+class OwnLists:
+    """Those that users keep themselves, as the store had them at one moment."""
+
+    def __init__(self, rows: Iterable[Iterable[str]] = ()) -> None:
+        """Each row is a user, the name of a list, and an entry."""
+        found: dict[str, dict[str, list[str]]] = {}
+        for user, name, entry in rows:
+            found.setdefault(user, {}).setdefault(name, []).append(entry)
+        self._lists = {user: _Lists(convert(own, Senders), user) for user, own in found.items()}
+
+    def matches(self, case: Case, users: Iterable[str]) -> list[Match]:
+        lists = (self._lists[user] for user in users if user in self._lists)
+        return [match._replace(own=True) for each in lists for match in each.matches(case)]
+
+
 class SenderLists:
     def __init__(self, config: Config) -> None:
         self._site = _Lists(config.senders)
@@ -94,20 +115,29 @@ class SenderLists:
         firsts = (_first_sound(lists.matches(case)) for lists in self._own.values())
         return any(first and first.allowed for first in firsts)
 
-    def rule(self, case: Case, audience: Audience) -> Ruling:
+    def rule(self, case: Case, audience: Audience, kept: OwnLists) -> Ruling:
         """One copy serves all recipients, so their own lists count only if they agree."""
-        keys = [keys_of(each) for each in audience] if self._own else []
-        tables = dict.fromkeys(key for each in keys for key in each if key in self._own)
-        own = {key: self._own[key].matches(case) for key in tables}
-        firsts = [_first_sound([m for key in each for m in own.get(key, ())]) for each in keys]
-        agreed = len({first and first.effect for first in firsts}) == 1
         site = self._site.matches(case)
+        theirs = [self._of(case, addressee, kept, site) for addressee in audience]
+        firsts = [*map(_first_sound, theirs)]
+        agreed = len({first and first.effect for first in firsts}) == 1
         winner = (firsts[0] if agreed else None) or _first_sound(site)
         passed_over = []
-        for match in (*(match for matches in own.values() for match in matches), *site):
+        for match in dict.fromkeys([*chain(*theirs), *site]):
             if not (winner and match.effect == winner.effect):
                 why = "the other recipients' lists do not agree"
                 if agreed or not match.owner:
                     why = f"{winner}, which goes first"
                 passed_over.append(match._replace(doubt=match.doubt or why))
         return Ruling(winner, passed_over)
+
+    def _of(
+        self, case: Case, addressee: Addressee, kept: OwnLists, site: list[Match]
+    ) -> list[Match]:
+        """What they keep themselves goes before the admin's tables, but not before a ban."""
+        tables = (self._own[key] for key in dict.fromkeys(keys_of(addressee)) if key in self._own)
+        admins = [match for lists in tables for match in lists.matches(case)]
+        if not (own := kept.matches(case, addressee.users)):
+            return admins
+        first = _first_sound([*admins, *site])
+        return [first, *own, *admins] if first and not first.allowed else [*own, *admins]

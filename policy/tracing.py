@@ -1,5 +1,6 @@
 """The trace of a message that has been judged. It holds a few words, and no body."""
 
+import numpy as np
 from msgspec.structs import replace
 
 from ..features.groups import Sample, Slots
@@ -34,6 +35,12 @@ def trace_of(
         float(total_points(case.reasons) - model.score(vector)),
         packed_case(replace(case, reasons=())),
     )
+
+
+def vector_in(trace: Trace) -> Slots:
+    """If it has none, its sketch stands in, so that it is still like its own mark."""
+    vector = unpacked(trace.vector)
+    return vector if len(vector) else np.unique(mark_from(trace.likeness)["sketch"])
 
 
 def case_in(trace: Trace, model: Model, score: float) -> Case:

@@ -134,6 +134,7 @@ def _answer(request: _Find | _Move, config: Config, daemon: int) -> _Answer:
         place not in ("from", "subject", "message-id") for place, _ in search.clues
     ):
         raise MailsiftError("only root may search the text of mail")
-    since = max(search.since, time.time() - config.recall.days * 86400)
+    days = config.learning.journal_days if search.key else config.recall.days
+    since = max(search.since, time.time() - days * 86400)
     narrowed = msgspec.structs.replace(search, since=since, clues=search.clues[: 2 * MOST_CLUES])
     return _Answer(dovecot.find(narrowed))

@@ -48,7 +48,11 @@ class Dovecot:
     def find(self, search: Search) -> list[Copy]:
         query = ["since", str(int(search.since)), *_any_of(map(_term, search.clues))]
         fields = "user guid mailbox mailbox-guid uid flags"
-        if not (rows := self._list(None, fields, query) if search.clues else []):
+        if not (
+            rows := self._list({search.user} if search.user else None, fields, query)
+            if search.clues
+            else []
+        ):
             return []
         by_place = {(row.folder_guid, row.uid): row for row in rows}
         with tempfile.TemporaryFile() as file:
@@ -103,7 +107,7 @@ class Dovecot:
     ) -> bytes:
         """For these users, or for all."""
         with tempfile.NamedTemporaryFile("w") as file:
-            print(*sorted(users or ()), sep="\n", file=file, flush=True)
+            print(*sorted(filter(str.isprintable, users or ())), sep="\n", file=file, flush=True)
             who = ["-A"] if users is None else ["-F", file.name]
             said, fault = doveadm([*command, *who, "--", *words], output, self._settings.doveadm)
         if fault and check:

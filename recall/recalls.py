@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ..config.settings import Config
+from ..errors import MailsiftError
 from ..learning.follower import Follower
 from ..learning.waves import entries_like, reports_in, since_of
-from ..mail.addresses import mailbox_of
+from ..mail.addresses import login_of, mailbox_of
 from ..model.near_duplicates import Wording
 from ..pipeline import Pipeline
 from ..policy.case import unpacked_case
@@ -18,6 +20,7 @@ from ..store import incidents, recalled
 from ..store.database import Store
 from ..store.engine import Row
 from ..store.lessons import rescuers_of
+from ..store.mailboxes import Received
 from .agent import Mailboxes
 from .dovecot import INBOX
 from .search import MOST_CLUES, Copy, Search, clues_for, plain_clues
@@ -115,6 +118,30 @@ def put_back(store: Store, mailboxes: Mailboxes, rows: list[Row]) -> int:
     ours = [row for row in rows if row["state"] in ("due", "moved", "returning")]
     recalled.set_state(store, ((row["user"], row["guid"]) for row in ours), "returning")
     return _move(store, mailboxes, ours, back=True)
+
+
+def release(
+    store: Store, mailboxes: Mailboxes, config: Config, mailbox: str, mail: Received
+) -> bool:
+    """Moves one message of the journal from Junk to its mailbox's inbox, if it lies there."""
+    assert config.recall
+    clues = (
+        [("message-id", mail["message_id"])]
+        if mail["message_id"].isprintable() and mail["message_id"]
+        else []
+    )
+    clues = clues or plain_clues(mail["address"], mail["subject"])
+    search = Search(mail["time"] - 86400, tuple(clues), key=mail["key"], user=mailbox)
+    try:
+        copies = mailboxes.find(search)
+    except MailsiftError:  # a system user logs in without a domain
+        copies = mailboxes.find(replace(search, user=login_of(mailbox)))
+    places = [
+        (c.user, c.guid) for c in copies if c.folder == config.recall.junk and c.mailbox == mailbox
+    ]
+    arrived = mailboxes.move(places, back=True) if places else []
+    recalled.set_state(store, arrived, "returned")
+    return bool(arrived)
 
 
 def _move(store: Store, mailboxes: Mailboxes, rows: list[Row], back: bool) -> int:

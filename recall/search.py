@@ -38,6 +38,8 @@ class Search(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     features: Features = Features()  # that they were made with
     sender: str = ""  # or mail with this address in From
     host: str = ""  # or mail that links to this host, or to one below it
+    key: str = ""  # or this very message
+    user: str = ""  # in this one's mail alone
 
 
 class Copy(msgspec.Struct, frozen=True, array_like=True):
@@ -97,6 +99,8 @@ class Matcher:
 
     def _is_wanted(self, reading: Reading) -> bool:
         search = self._search
+        if search.key:
+            return message_key(reading.message) == search.key
         if search.sender:
             return reading.sender.address == search.sender
         if search.host:

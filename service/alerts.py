@@ -6,11 +6,11 @@ from collections import Counter
 from ..config.settings import Config
 from ..mail.notices import notice
 from ..mail.printable import printable
+from ..sending import RefusedError, sender_for, sending
 from ..store import incidents, recalled
 from ..store.database import Store
 from ..store.engine import Row
 from ..store.secret import secret_of
-from .sending import RefusedError, sender_for, sending
 
 log = logging.getLogger(__name__)
 

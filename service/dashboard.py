@@ -1,11 +1,11 @@
-"""Runs the dashboard in a thread with an event loop of its own, so that no page stalls the rest."""
+"""Runs the dashboard or the users' page in a thread of its own, so that no page stalls the rest."""
 
 import asyncio
 import contextlib
 import logging
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 
 from ..pipeline import Pipeline
@@ -19,8 +19,14 @@ STOP_SECONDS = 3.0
 
 class Dashboard:
     def __init__(
-        self, sock: socket.socket, pipeline: Callable[[], Pipeline], status: Callable[[], Status]
+        self,
+        name: str,
+        sock: socket.socket,
+        pipeline: Callable[[], Pipeline],
+        status: Callable[[], Status],
     ) -> None:
+        """`name` is that of its listener."""
+        self._name = name
         self.problem: str | None = None
         self._sock, self._pipeline, self._status = sock, pipeline, status
         self._stopping: Future[None] = Future()
@@ -42,17 +48,25 @@ class Dashboard:
             with contextlib.suppress(asyncio.CancelledError):
                 asyncio.run(self._serve())
         except Exception as error:  # mail must outlive the dashboard
-            self.problem = f"the dashboard has stopped: {error}"
-            log.exception("the dashboard has stopped")
+            what = "the dashboard" if self._name == "web" else "the users' page"
+            self.problem = f"{what} has stopped: {error}"
+            log.exception("%s has stopped", what)
             self._sock.close()  # or browsers would wait for ever
 
     async def _serve(self) -> None:
         from ..dashboard.server import serve_dashboard
+        from ..portal.server import serve_portal
 
+        if self._name == "portal":
+            await self._until_stopped(serve_portal(self._sock, self._pipeline))
+            return
         poller = LessonPoller(self._pipeline)  # a pasted message is judged with the lessons
-        serving = asyncio.create_task(serve_dashboard(self._sock, self._pipeline, self._problems))
-        asyncio.wrap_future(self._stopping).add_done_callback(lambda _: serving.cancel())
         try:
-            await serving
+            await self._until_stopped(serve_dashboard(self._sock, self._pipeline, self._problems))
         finally:
             await poller.close()
+
+    async def _until_stopped(self, work: Coroutine[None, None, None]) -> None:
+        serving = asyncio.create_task(work)
+        asyncio.wrap_future(self._stopping).add_done_callback(lambda _: serving.cancel())
+        await serving

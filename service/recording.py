@@ -97,7 +97,7 @@ class Recorder:
         entries = await self._write(self._waiting, partial(write_entries, node=node))
         await self._write(self._delivered, write_copies)
         await self._write(self._met, meet)
-        if entries and self._config().web:
+        if entries and self._config().keeps_traces:
             await self.store_thread.run(lambda store: write_traces(store, entries))
 
     async def _write(self, waiting: deque[T], write: Callable[[Store, list[T]], None]) -> list[T]:

@@ -134,9 +134,11 @@ class Supervisor:
         stack.push_async_callback(asyncio.wait, chores)
         for chore in chores:
             stack.callback(chore.cancel)
-        for sock in self._sockets_of("web"):
-            self._dashboards.append(Dashboard(sock, lambda: self._live.pipeline, self.status))
-            stack.push_async_callback(self._dashboards[-1].close)
+        for name, sock, _, _ in self._listeners:
+            if name in ("web", "portal"):
+                pages = Dashboard(name, sock, lambda: self._live.pipeline, self.status)
+                self._dashboards.append(pages)
+                stack.push_async_callback(pages.close)
         for sock in self._sockets_of("metrics"):
             from .metrics import MetricsServer
 

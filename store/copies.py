@@ -18,7 +18,7 @@ from .serialise import as_json, valid_text
 
 OF_ENTRY = "copies.key = journal.key AND copies.queue_id = journal.queue_id"
 
-_COLUMNS = "key queue_id mailbox time ways outcome verdict score threshold forced reasons"
+_COLUMNS = "key queue_id mailbox time ways outcome verdict score threshold forced banned reasons"
 
 
 class Delivery(NamedTuple):
@@ -46,7 +46,10 @@ def write_copies(store: Store, deliveries: Iterable[Delivery]) -> None:
             # The model's reasons have crossed the queue without their words, and are the entry's.
             own = as_json([reason for reason in verdict.reasons if reason.text])
             scores = float(verdict.score), float(verdict.threshold)
-            judged, last = (verdict.outcome, *scores, verdict.action or "", own), verdict
+            judged, last = (
+                (verdict.outcome, *scores, verdict.action or "", verdict.banned, own),
+                verdict,
+            )
         key, mailbox = verdict.heading.key if verdict.heading else "", mailbox_in(address)
         rows.append((key, queue_id, mailbox, when, _ways_json(ways), fate.outcome, *judged))
         if len(sent_to) == 1:

@@ -136,6 +136,7 @@ def _row(entry: Entry) -> dict[str, object]:
         "model": verdict.model,
         "next_queue_id": entry.fate.next_queue_id,
         "forced": verdict.action or "",
+        "banned": verdict.banned,
         "address": address,
         "likeness": likeness,
     }

@@ -36,6 +36,8 @@ _TABLES = {
     "acquaintances": ("mailbox",),
     "incidents": ("name",),
     "recalled": ("user", "mailbox"),
+    "people": ("user",),
+    "entries": ("user", "entry"),
     "lessons": ("user", "envelope", "author"),
     "forgotten": ("user",),
     "samples": ("owner",),

@@ -165,6 +165,20 @@ MIGRATIONS = (
     CREATE INDEX outgoing_deferred ON outgoing (deferred, time);
     CREATE TABLE secret (id INTEGER PRIMARY KEY, value BLOB NOT NULL)
     """,
+    """
+    CREATE TABLE people (
+        user TEXT NOT NULL PRIMARY KEY, digest TEXT NOT NULL DEFAULT '',
+        language TEXT NOT NULL DEFAULT '', digested REAL NOT NULL DEFAULT 0,
+        digest_sent REAL NOT NULL DEFAULT 0, link_sent REAL NOT NULL DEFAULT 0
+    ) WITHOUT ROWID;
+    CREATE TABLE entries (
+        user TEXT NOT NULL, entry TEXT NOT NULL, list TEXT NOT NULL, time REAL NOT NULL,
+        PRIMARY KEY (user, entry)
+    ) WITHOUT ROWID;
+    ALTER TABLE journal ADD COLUMN banned INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE copies ADD COLUMN banned INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX copies_by_mailbox ON copies (mailbox, time)
+    """,
 )
 
 _KEYS = {
@@ -172,11 +186,13 @@ _KEYS = {
     "aliases": ("address", "mailbox"),
     "copies": ("key", "queue_id", "mailbox"),
     "correspondents": ("user", "kind", "value"),
+    "entries": ("user", "entry"),
     "filed": ("node", "mark"),
     "forgotten": ("user", "key"),
     "imap_folders": ("user", "host", "folder"),
     "imap_messages": ("user", "host", "digest"),
     "outgoing": ("user", "time"),
+    "people": ("user",),
     "recalled": ("user", "guid"),
 }
 

@@ -3,11 +3,15 @@
 A trace goes with its entry, and only the latest are kept, since each takes some kilobytes.
 """
 
+import json
 from collections.abc import Iterable
 
 import msgspec
+import numpy as np
 
 from ..mail.values import Trace
+from ..model.packing import packed
+from .copies import mailbox_in
 from .database import Store
 from .engine import Row
 from .journal import Entry
@@ -43,6 +47,17 @@ def trace_of(store: Store, number: int) -> Trace | None:
         return msgspec.msgpack.decode(rows[0]["trace"], type=Trace) if rows else None
     except msgspec.DecodeError:  # damaged: the entry does without, as an old one does
         return None
+
+
+def trace_for(store: Store, entry: Row) -> Trace | None:
+    """Its own, or else as much as the entry tells: enough to mark its sender and its text."""
+    if (trace := trace_of(store, entry["id"])) or not entry["likeness"]:
+        return trace
+    if any(name == "GTUBE" for name, _, _ in json.loads(entry["reasons"])):
+        return None
+    users = tuple(dict.fromkeys(map(mailbox_in, json.loads(entry["recipients"]))))
+    no_features = packed(np.zeros(0, np.uint32))
+    return Trace("", no_features, bytes(entry["likeness"]), entry["address"], users, {}, None)
 
 
 def lessons_on(store: Store, key: str) -> list[Row]:

@@ -16,6 +16,7 @@ Columns = dict[str, Any]
 
 DEPOSITED = ("forgotten", "lessons", "correspondents", "caught")  # all that an outbox gets
 JOURNAL = ("journal", "copies", "aliases", "acquaintances")
+CHOSEN = ("people", "entries")
 IMAP = ("imap_folders", "imap_messages")
 
 _PAGES = {"caught": 1, "lessons": 50, "samples": 50}  # rows at a time, of those that hold mail

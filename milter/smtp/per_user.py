@@ -21,6 +21,9 @@ from .wire import Reply
 
 log = logging.getLogger(__name__)
 
+# Users' own rules see spam, whose sender may be forged. Dovecot's `vacation` heeds this field.
+NO_ABSENCE_NOTICE = b"X-Auto-Response-Suppress: All\r\n"
+
 Parts = tuple[bytes | memoryview, ...]
 
 
@@ -70,7 +73,8 @@ class DeliverySession(ProxySession):
 
     async def _tagged(self, message: bytes, verdict: Verdict) -> Parts:
         actions = self._server.config().actions
-        return await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
+        parts = await aside(has_long_head(message), tagged_parts, message, verdict, CRLF, actions)
+        return (NO_ABSENCE_NOTICE, *parts) if verdict.spam and not actions.shadow else parts
 
     async def _deliver_alone(self, shared: Transaction, number: int, parts: Parts) -> Reply:
         relays, next_hop = self._server.relays, self._server.next_hop()

@@ -38,8 +38,8 @@ SIGN_UPS = [
 def lure(number, sender=None, head=""):
     text = (
         f"Dear {('Ann', 'Mr Bob Li', 'colleague')[number % 3]},\r\n\r\nThe rota for next month is "
-        "now in the shared folder. Please look over your shifts before the team meets on Friday, and "
-        f"tell me of any clash.\r\n\r\nhttps://rota.example/s/{number * 7919}\r\n"
+        "now in the shared folder. Please look over your shifts before the team meets on Friday, "
+        f"and tell me of any clash.\r\n\r\nhttps://rota.example/s/{number * 7919}\r\n"
     )
     return letter(number, "The new rota", text, sender or f"hr@host{number}.example", head)
 

@@ -7,6 +7,7 @@ import json
 import os
 import random
 import re
+import select
 import smtplib
 import socket
 import subprocess
@@ -101,22 +102,20 @@ def deliver(site, raw, sender, to, client):
     return site.delivered[-1]
 
 
-class Dashboard:
-    """Served on loopback while it is entered."""
+class Served:
+    """Pages that are served on loopback while it is entered."""
 
-    def __init__(self, state, **settings):
-        web = Web(hosts=("Mail.Example.org",))
-        config = Config(state_dir=str(state), dns=Dns(enabled=False), web=web, **settings)
-        self.pipeline = Pipeline(config, open_model(config), threshold=5.0)
-        self.token_file = Path(state, "dashboard.token")
-        self.cookie = ""
+    cookie = ""
+
+    def __init__(self, serve):
+        self._serve = serve
 
     def __enter__(self):
         sock = socket.create_server(("127.0.0.1", 0))
         self.host = f"127.0.0.1:{sock.getsockname()[1]}"
         self.url = f"http://{self.host}"
         self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(serve_dashboard(sock, lambda: self.pipeline))
+        self._task = self._loop.create_task(self._serve(sock))
         until = asyncio.wait([self._task])
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[until])
         self._thread.start()
@@ -141,6 +140,15 @@ class Dashboard:
             response = client.getresponse()
             response.text = response.read().decode()
             return response
+
+
+class Dashboard(Served):
+    def __init__(self, state, **settings):
+        super().__init__(lambda sock: serve_dashboard(sock, lambda: self.pipeline))
+        web = Web(hosts=("Mail.Example.org",))
+        config = Config(state_dir=str(state), dns=Dns(enabled=False), web=web, **settings)
+        self.pipeline = Pipeline(config, open_model(config), threshold=5.0)
+        self.token_file = Path(state, "dashboard.token")
 
     def sign_in(self):
         response = self.ask("/login", {"token": self.token_file.read_text()})
@@ -175,7 +183,8 @@ class Browser:
 
     def _next(self):
         while b"\0" not in self._unread:
-            chunk = self._process.stdout.read1()
+            assert select.select([self._process.stdout], [], [], 60)[0], "Chromium is silent"
+            chunk = os.read(self._process.stdout.fileno(), 1 << 20)
             assert chunk, "Chromium ended"
             self._unread += chunk
         message, _, self._unread = self._unread.partition(b"\0")
@@ -203,11 +212,16 @@ class Browser:
         """Run a script that leads to another page, and wait for that."""
         self._events.clear()
         self.run(script)
+        self._await_page()
+
+    def _await_page(self):
         while "Page.loadEventFired" not in self._events:
             self._next()
 
     def visit(self, url):
-        self.follow(f"location = {json.dumps(url)}")
+        self._events.clear()
+        self.call("Page.navigate", url=url)
+        self._await_page()
 
     def submit(self, field, text):
         self.follow(

@@ -145,6 +145,7 @@ class Dovecot:
             "dovecot.conf": base.replace("@IMAP@", str(self.imap_port)) + shipped + self.extra,
             "dovecot.log": "",
             "mailsift.sieve": (SNIPPETS / "mailsift.sieve").read_text(),
+            "mailsift-ban.sieve": (SNIPPETS / "mailsift-ban.sieve").read_text(),
             "users": "".join(
                 f"{user}:{{PLAIN}}{PASSWORD}::::::{fields}\n" for user, fields in self.users.items()
             ),

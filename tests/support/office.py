@@ -66,6 +66,10 @@ def signed(raw):
     return Evidence(dkim=(Signature("pass", domain),), dmarc="pass", from_domain=domain)
 
 
+def fate_of(verdict):
+    return Fate("tagged" if verdict.spam else "passed")
+
+
 class Office:
     """The milter and the delivery stage, with a mail server that expands two aliases."""
 
@@ -88,8 +92,7 @@ class Office:
         queue_id = f"Q{time.monotonic_ns()}"
         self.envelope = Envelope("a@mail.example", recipients, "93.184.216.34", queue_id=queue_id)
         verdict = self.pipeline.judge(raw, self.envelope, evidence=signed(raw))
-        fate = Fate("tagged" if verdict.spam else "passed")
-        entries = [Entry(time.time(), "milter", self.envelope, verdict, fate)]
+        entries = [Entry(time.time(), "milter", self.envelope, verdict, fate_of(verdict))]
         write_entries(self.store, entries)
         traces.write_traces(self.store, entries)
         return verdict
@@ -100,7 +103,9 @@ class Office:
         mailboxes = tuple(each for to in recipients for each in self.ALIASES.get(to, [to]))
         queued = tag(raw, verdict._replace(seal=sealed)), envelope._replace(recipients=mailboxes)
         copies = asyncio.run(judge_copies(self.pipeline, Pace(), *queued)).copies
-        done = [Delivery(time.time(), envelope.queue_id, each, Fate("passed")) for each in copies]
+        done = [
+            Delivery(time.time(), envelope.queue_id, each, fate_of(each.verdict)) for each in copies
+        ]
         write_copies(self.store, done)
         meet(self.store, [m for each in copies for m in meetings([each.address], each.verdict)])
         return copies
