@@ -60,7 +60,8 @@ def server():
 @pytest.fixture
 def ours(office, server):
     def make(settings="", stage=True):
-        own = f'portal.url = "https://spam.firm.test/mail/"\nsending.relay = "127.0.0.1:{server.port}"\n'
+        own = 'portal.url = "https://spam.firm.test/mail/"\n'
+        own += f'sending.relay = "127.0.0.1:{server.port}"\n'
         return office(f"{own}{settings}{POINTS}", stage)
 
     return make
