@@ -27,21 +27,22 @@ class Access:
         self._patience = wait, deadline
         self._store: Store | None = None
         self._opened: object = None
-        self._next_try = self._reopen = 0.0
+        self._next_try = 0.0
 
     def run(self, place: str, job: Callable[[Store], T]) -> T:
         """The store is made if there is none."""
         try:
-            if self._store and self._store.read_only and time.monotonic() > self._reopen:
-                self.close()  # while it is open, no thread of this process can write
             if self._store is None or self._opened != _identity(place):
                 self.close()
                 self._store = Store(place, *self._patience)
-                self._opened, self._reopen = _identity(place), time.monotonic() + AWAY_SECONDS
+                self._opened = _identity(place)
             return job(self._store)
         except BaseException:
             self.close()
             raise
+        finally:
+            if self._store and self._store.read_only:
+                self.close()  # while it is open, no thread of this process can write
 
     def deposit(self, config: Config, job: Callable[[Store], T]) -> T:
         """For a job that gives something to keep. If a shared store fails, the outbox takes it."""

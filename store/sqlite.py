@@ -40,6 +40,7 @@ class Sqlite:
             self._use_write_ahead_log()
             self._db.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
             self.version()
+            self._no_room = self._held_to_reading()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode not in _NO_ROOM:
                 raise
@@ -47,6 +48,18 @@ class Sqlite:
             self._no_room = error
             # Even a reader makes the log's index, a file. This one keeps it in memory.
             self._connect("mode=ro&readonly_shm=1")
+
+    def _held_to_reading(self) -> sqlite3.Error | None:
+        """A process has one index of the log. While that is a reader's, none of it can write."""
+        self._db.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._db.executescript("BEGIN IMMEDIATE; ROLLBACK")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_READONLY and os.access(self._path, os.W_OK):
+                return error
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {self._wait * 1000:.0f}")
+        return None
 
     def _use_write_ahead_log(self) -> None:
         """Of two that switch a new file at once, SQLite fails one without waiting for the lock."""

@@ -10,7 +10,7 @@ import pytest
 from aiosmtpd.controller import UnixSocketController
 from hypothesis import settings
 
-from mailsift.store.database import Store
+from mailsift.store.database import Store, is_shared
 from tests.support import needs
 from tests.support.daemon import Site
 from tests.support.exim import UNPACKED, Exim
@@ -100,7 +100,7 @@ def exim():
 
 
 @pytest.fixture
-def office(tmp_path):
+def office(tmp_path, place, store):
     """Makes one with these settings. All share a store."""
-    with Store(str(tmp_path)) as store:
-        yield lambda settings="", stage=True: Office(tmp_path, store, settings, stage)
+    shared = f'store = "{place}"\n' * is_shared(place)
+    return lambda settings="", stage=True: Office(tmp_path, store, shared + settings, stage)

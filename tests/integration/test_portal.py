@@ -186,7 +186,7 @@ def test_not_spam_is_a_lesson_that_can_be_undone_and_is_nobody_elses(ours, page,
     ask = page(office := ours(SUSPECT))
     assert office.junked(invoice(1), ACCOUNTS) == [ANN, BOB]
     if not traced:
-        office.store.rows("DELETE FROM traces")
+        office.store.rows("DELETE FROM traces RETURNING 1")
     assert ask(CY, {"rescue": entry_of(office)}) == "gone"
     assert "Invoice 1" not in ask(CY).text
     assert ask(ANN, {"rescue": entry_of(office)}) == "taught"
@@ -303,9 +303,7 @@ def test_the_commands_say_where_mail_went(ours, tmp_path):
     office = ours(f'[recipients."{BOB}"]\nfilter = false\n')
     office.junked(worth(12, "Счёт \x1b[2J"), ACCOUNTS)
     office.junked(letter(2, "Walks", "Come along", "kim@club.example"), CY)
-    (config := tmp_path / "c.toml").write_text(
-        f'state_dir = "{tmp_path}"\nmilter = {{}}\ndelivery = {{}}\n'
-    )
+    (config := tmp_path / "c.toml").write_text(office.text)
 
     def journal(*words):
         lines = mailsift("journal", "--config", config, "--json", *words).stdout.splitlines()

@@ -74,7 +74,7 @@ def test_export_and_erasure_take_all_of_one_person_and_nobody_else(tmp_path):
     (tmp_path / "c.toml").write_text(f'state_dir = "{tmp_path}"\n')
     options = "data", "--config", tmp_path / "c.toml"
     with Store(str(tmp_path)) as store:  # stays open, as a daemon's does
-        people = {"zoe@a.test": "secret", "chloezoe@a.test": "x", "zoe@a.test.example": "y"}
+        people = {"zoe@a.test": "diary", "chloezoe@a.test": "x", "zoe@a.test.example": "y"}
         for who, text in people.items():
             to, mail = json.dumps([who.replace("@", "+tag@")]), message(text, sender=who)
             insert(store, "journal", recipients=to, subject=text)
@@ -89,9 +89,9 @@ def test_export_and_erasure_take_all_of_one_person_and_nobody_else(tmp_path):
 
         rows = exported("Zoe@a.test")
         assert len(rows) == 6
-        assert base64.b64decode(rows[2]["mail"]) == message("secret")
+        assert base64.b64decode(rows[2]["mail"]) == message("diary")
         assert b"next retrain" in mailsift(*options, "--erase", "zoe@a.test").stdout
-        assert not any(b"secret" in path.read_bytes() for path in tmp_path.glob("store*"))
+        assert not any(b"diary" in path.read_bytes() for path in tmp_path.glob("store*"))
         assert [len(exported(who)) for who in people] == [0, 6, 6]
     assert "either" in refusal(mailsift(*options))
     assert "not an address" in refusal(mailsift(*options, "--erase", ""))

@@ -77,8 +77,8 @@ class Office:
 
     def __init__(self, folder, store, settings, stage=True):
         listeners = "milter = {}\nweb = {}\ndns.enabled = false\n" + "delivery = {}\n" * stage
-        text = f'state_dir = "{folder}"\ndecision.threshold = 5\n{listeners}{settings}'
-        self.config = parse_config(text.encode(), folder / "mailsift.toml")
+        self.text = f'state_dir = "{folder}/state"\ndecision.threshold = 5\n{listeners}{settings}'
+        self.config = parse_config(self.text.encode(), folder / "mailsift.toml")
         self.store, self.stage = store, stage
         self.load()
 

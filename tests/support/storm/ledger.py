@@ -6,7 +6,9 @@ from collections import Counter
 from .letters import FIRST_FIELD, HONEYPOT
 
 NUMBER = re.compile(rb"Message-ID: <(\d+)@storm")
-OURS = re.compile(rb"(?:(?:X-Spam[\w-]*|Authentication-Results):[^\r\n]*\r\n(?:\t[^\r\n]*\r\n)*)+")
+OURS = re.compile(
+    rb"(?:(?:X-Spam[\w-]*|X-Auto-Response-Suppress|Authentication-Results):[^\r\n]*\r\n(?:\t[^\r\n]*\r\n)*)+"
+)
 STATUS = re.compile(rb"^X-Spam-Status: (?:No, )?(Yes|unscanned=\w+|score)", re.M | re.I)
 VERDICTS = {b"Yes": "spam", b"score": "ham"}
 
