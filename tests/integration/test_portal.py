@@ -303,7 +303,7 @@ def test_the_commands_say_where_mail_went(ours, tmp_path):
     office = ours(f'[recipients."{BOB}"]\nfilter = false\n')
     office.junked(worth(12, "Счёт \x1b[2J"), ACCOUNTS)
     office.junked(letter(2, "Walks", "Come along", "kim@club.example"), CY)
-    (config := tmp_path / "c.toml").write_text(office.text)
+    (config := tmp_path / "c.toml").write_text(office.text.replace("portal.url", "# portal.url"))
 
     def journal(*words):
         lines = mailsift("journal", "--config", config, "--json", *words).stdout.splitlines()
