@@ -10,13 +10,14 @@ from pathlib import Path
 from tests.support import needs
 from tests.support.waiting import eventually
 
-BASE = needs.ROOT / "build/base"
+RELEASES = ("bookworm", "trixie")  # Debian 12 and 13
 NAMESPACES = ["--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup"]
 
 
-def base():
+def base(release=RELEASES[0]):
     needs.root()
-    return BASE if BASE.is_dir() else needs.missing("build/base, which .ci/make-base makes")
+    folder = needs.ROOT / "build/base" / release
+    return folder if folder.is_dir() else needs.missing(f"{folder}, which .ci/make-base makes")
 
 
 class Machine:
@@ -50,8 +51,8 @@ def _cgroup():
 
 
 @contextlib.contextmanager
-def booted():
-    lower = base()
+def booted(release=RELEASES[0]):
+    lower = base(release)
     with tempfile.TemporaryDirectory(prefix="machine-") as folder, _cgroup() as cgroup:
         join = ["sh", "-ec", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup]
         boot = ["sh", Path(__file__).with_name("boot.sh"), lower, folder]
