@@ -17,7 +17,7 @@ LICENCE_FILE = re.compile(r"licen[cs]e|copying|copyright|notice", re.IGNORECASE)
 CODE = {".py", ".pyc", ".pyi", ".so"}
 INTRODUCTION = """\
 mailsift is under the MIT licence. This package also holds data, a Python and libraries by others,
-under their own terms. They are listed here, and their notices follow.
+under their own terms. They are listed here, and the notices that they came with follow.
 
 The libraries are unchanged, except that tests and unused modules are left out. Their source is
 published with them, under the name and version given, on PyPI or conda-forge. Each is a separate
@@ -60,7 +60,7 @@ def wheel_part(wheel: Distribution) -> Part:
         if LICENCE_FILE.search("/".join(each.parts[1:])) and each.suffix not in CODE
         if (path := Path(str(each.locate()))).is_file()
     }
-    stated = (wheel.metadata.get("License") or "").strip()
+    stated = (wheel.metadata.get("License") or "").strip().removeprefix("UNKNOWN")
     if "\n" in stated:  # the whole text, where a name belongs
         notices, stated = notices or {"METADATA": stated}, ""
     classifiers = wheel.metadata.get_all("Classifier", [])
@@ -68,6 +68,8 @@ def wheel_part(wheel: Distribution) -> Part:
     licence = wheel.metadata.get("License-Expression") or stated or ", ".join(classes)
     if not licence and not notices:
         sys.exit(f"{wheel.name} states no licence, so it cannot be bundled")
+    if linked := [each.name for each in wheel.files or () if each.parts[0].endswith(".libs")]:
+        notices["Libraries by others that its makers put into it"] = "\n".join(linked)
     return Part(f"{wheel.name} {wheel.version} (PyPI)", licence or "see its notice", notices)
 
 

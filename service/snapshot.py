@@ -5,6 +5,7 @@ so the weights exist once however many workers there are, and no worker reads a 
 may have gone bad since the supervisor checked it.
 """
 
+import ctypes
 import json
 import mmap
 import os
@@ -19,6 +20,8 @@ from ..features.groups import SIZE
 from ..model.scorer import NO_HELD_OUT, Model
 from ..pipeline import Pipeline
 from ..policy.recipients import with_thresholds_chosen
+
+_MFD_CLOEXEC = 1
 
 
 class Snapshot(NamedTuple):
@@ -35,13 +38,22 @@ class _Rest(msgspec.Struct):
     about: tuple[int, int, str, bool]
 
 
+def _memory_file(name: bytes) -> int:
+    """A Python that is built to run on old systems, as the package's is, has no os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name, _MFD_CLOEXEC)
+    if descriptor < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number))
+    return descriptor
+
+
 def write_snapshot(pipeline: Pipeline) -> BinaryIO:
     """The pipeline gives up its own copy of the weights for those in the file."""
     model = pipeline.model
     about = (model.ham, model.spam, model.created, model.starter)
     config = with_thresholds_chosen(pipeline.config, model.held_out)
     rest = _Rest(config, float(pipeline.threshold), model.bias, model.features, about)
-    file = os.fdopen(os.memfd_create("mailsift-model"), "wb")
+    file = os.fdopen(_memory_file(b"mailsift-model"), "wb")
     file.write(model.weights.data)
     # Not msgspec's encoder, which refuses a path that is not UTF-8.
     file.write(json.dumps(msgspec.to_builtins(rest)).encode())

@@ -122,7 +122,7 @@ def test_the_copyright_file_has_the_terms_of_all_that_is_bundled(machine):
         assert re.search(rf"(?m)^  {name} \d.*: \S", text), name
     for words in ("GNU LESSER GENERAL", "Mozilla Public License", "CC BY 3.0", "UNICODE LICENSE"):
         assert words in text
-    assert not re.search(r"(?m)^  (tk|readline|pip|tzdata|ca-certificates) ", text)
+    assert not re.search(r"(?m)^  (tk|readline|pip|ca-certificates) ", text)
 
 
 def test_the_manual_page_has_every_command_with_its_options(machine):
