@@ -2,6 +2,9 @@
 
 Nothing is decided before the end of a message, so we ask to be spared every other reply. A
 message then costs one round trip.
+
+Stalwart's body packets hold the whole message, header and all. Only the MTA's own word for its
+name tells us so: were it guessed from the text, a sender could make a body pass for the header.
 """
 
 import io
@@ -51,6 +54,8 @@ class Mail:
     envelope_memory = 0
     too_big = False  # the body was not kept
     dropped = False  # for want of memory, nothing was kept
+    by_stalwart = False
+    _has_own_head = False  # the body packets began with the header, which `_text` has from them
     _text: io.BytesIO | None = None  # head and body in one buffer, so that `raw` copies nothing
     _head = 0, 0  # the fields and the bytes that the head in `_text` has
 
@@ -71,6 +76,8 @@ class Mail:
         return text + min(self.header_memory, MAX_HEADER_MEMORY) + self.envelope_memory
 
     def add_body(self, data: bytes, limit: int) -> None:
+        if self.by_stalwart and self._text is None and not self.too_big and self._is_top(data):
+            self._has_own_head, self.size, self._text = True, 0, io.BytesIO()
         self.size += len(data)
         if self.too_big or self.size > limit:
             self.too_big, self._text = True, None
@@ -80,6 +87,11 @@ class Mail:
                 self._head = len(self.fields), self._text.write(self._joined_fields())
             self._text.write(data)
 
+    def _is_top(self, data: bytes) -> bool:
+        """False for a Stalwart that sends only the body, as the protocol has it."""
+        name = self.fields[0][0][:_MAX_WORD] if self.fields else b""
+        return bool(data) and not self.dropped and data.lstrip().startswith(name)
+
     def drop(self) -> None:
         self.dropped, self._text = True, None
         self.recipients, self.paths, self.fields = [], [], []
@@ -87,7 +99,7 @@ class Mail:
     def raw(self) -> bytes:
         """The message as it was on the wire."""
         text, (fields, body_at) = self._text.getvalue() if self._text else b"", self._head
-        if text and fields == len(self.fields):
+        if text and (self._has_own_head or fields == len(self.fields)):
             return text
         return self._joined_fields() + text[body_at:]
 
@@ -100,6 +112,8 @@ class Dialogue:
     """`limit` returns the size of the largest message to keep."""
 
     leading_space = may_remove_recipients = in_message = over = _answers_fields = False
+    stalwart = False
+    _nameless = False  # the macros say that the client has no reverse name
     _flags: int | None = None
     _address: str | None = None
     _name: str | None = None
@@ -157,6 +171,7 @@ class Dialogue:
     def _note(self, command: bytes, data: bytes) -> None:
         match command:
             case b"B":
+                self.mail.by_stalwart = self.stalwart
                 self.mail.add_body(data, self._limit())
             case b"C":
                 self._connect(data)
@@ -176,6 +191,7 @@ class Dialogue:
             case b"A":
                 self._end_message()
             case b"K":
+                self.stalwart = self._nameless = False
                 self._connect(b"")
             case b"T" | b"N" | b"U":
                 pass
@@ -195,6 +211,8 @@ class Dialogue:
         address = _text(_first(rest[3:])) if rest[:1] in (b"4", b"6") else None
         self._address = canonical_address(address or "") or None
         self._name = None if name.startswith(b"[") else _text(name)  # [address] if unverified
+        if self.stalwart and self._nameless:
+            self._name = None  # it gave the HELO in its place
         self._helo = None
 
     def _read_macros(self, data: bytes) -> None:
@@ -207,6 +225,10 @@ class Dialogue:
                 self.mail.queue_id = _text(value) or self.mail.queue_id
             elif name in (b"{auth_authen}", b"auth_authen"):
                 self.mail.login = _text(value) or self.mail.login
+            elif name == b"{daemon_name}":
+                self.stalwart = value.startswith(b"Stalwart ")
+            elif name == b"{client_ptr}":
+                self._nameless = value == b"unknown"
 
     def _end_message(self) -> Mail:
         mail, self.mail, self.in_message, self._macros = self.mail, Mail(), False, b""

@@ -29,21 +29,32 @@ def removals(paths: list[bytes]) -> bytes:
     return b"".join(encode(b"-", path + b"\0") for path in dict.fromkeys(paths))
 
 
-def insertions(name: bytes, values: list[bytes], leading_space: bool) -> bytes:
+def insertions(
+    name: bytes, values: list[bytes], leading_space: bool, stalwart: bool = False
+) -> bytes:
     """Has the MTA put these fields on top, in this order."""
-    return b"".join(_edit(leading_space, b"i", 0, name, value) for value in reversed(values))
+    edit = partial(_edit, leading_space, stalwart)
+    return b"".join(edit(b"i", 0, name, value) for value in reversed(values))
 
 
-def _edit(leading_space: bool, command: bytes, index: int, name: bytes, value: bytes) -> bytes:
+def _edit(
+    leading_space: bool, stalwart: bool, command: bytes, index: int, name: bytes, value: bytes
+) -> bytes:
+    if stalwart:  # it writes a value as it gets it, where the others turn LF into CRLF
+        value = value.replace(b"\n", b"\r\n")
     data = b"%s\0%s\0" % (name, value if leading_space else value.removeprefix(b" "))
     return _EDIT.pack(len(data) + 5, command, index) + data
 
 
 def answer(
-    fields: list[tuple[bytes, bytes]], verdict: Verdict, actions: Actions, leading_space: bool
+    fields: list[tuple[bytes, bytes]],
+    verdict: Verdict,
+    actions: Actions,
+    leading_space: bool,
+    stalwart: bool = False,
 ) -> bytes:
     """The packets that follow the end of a message with these fields."""
-    edit = partial(_edit, leading_space)
+    edit = partial(_edit, leading_space, stalwart)
     packets = []
     seen: dict[bytes, int] = {}
     subject = None
@@ -53,7 +64,9 @@ def answer(
         name = name.rstrip()
         key = name.lower()
         seen[key] = index = seen.get(key, 0) + 1
-        if must_go(name, value, verdict, actions):
+        # Stalwart gives a value that is not UTF-8 as empty, so such results may claim to be ours.
+        unseen = stalwart and not value.strip()
+        if must_go(name, verdict.own_id.encode() if unseen else value, verdict, actions):
             packets.append(edit(b"m", index, name, b""))
         elif key == b"subject" and index == 1:
             subject = name, value
@@ -61,7 +74,8 @@ def answer(
     packets.reverse()
     if subject and (mark := subject_tag(verdict, actions)):
         name, value = subject
-        if (tagged := tagged_subject(value, mark)) != value:
+        unseen = stalwart and not value.strip()  # to tag it would be to erase it
+        if not unseen and (tagged := tagged_subject(value, mark)) != value:
             packets.append(edit(b"m", 1, name, tagged.replace(b"\r\n", b"\n")))
     for ours, text in reversed(verdict_fields(verdict, actions, subject is not None)):
         packets.append(edit(b"i", 0, ours.encode(), f" {text}".encode()))

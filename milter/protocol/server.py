@@ -235,7 +235,8 @@ class MilterSession(Link):
 
     def _edits(self, mail: Mail, verdict: Verdict) -> Awaitable[bytes]:
         slow, actions = mail.header_memory > LONG_HEAD, self._server.config().actions
-        return aside(slow, answer, mail.fields, verdict, actions, self._dialogue.leading_space)
+        manner = self._dialogue.leading_space, self._dialogue.stalwart
+        return aside(slow, answer, mail.fields, verdict, actions, *manner)
 
     def _is_local(self, mail: Mail, envelope: Envelope) -> bool:
         signing = self._server.config().signing
@@ -259,7 +260,8 @@ class MilterSession(Link):
             values = await asyncio.to_thread(signatures, config.signing, raw, envelope, mail.login)
         else:
             values = not_signed(envelope, "it is too big to hold")
-        return insertions(FIELD, values, self._dialogue.leading_space) + CONTINUE
+        manner = self._dialogue.leading_space, self._dialogue.stalwart
+        return insertions(FIELD, values, *manner) + CONTINUE
 
     async def _answer(self, mail: Mail) -> bytes:
         server, config = self._server, self._server.config()
