@@ -38,7 +38,7 @@ def in_account(account: Account, troubles: Troubles, work: Callable[[Mailbox], _
     dropped, skipped = 0, len(troubles.refusals)
     while True:
         try:
-            with logged_in(account) as client:
+            with logged_in(account, troubles.alert) as client:
                 return work(Mailbox(client, account.junk, troubles))
         except (RefusedError, *FAULTS) as error:
             if len(troubles.refusals) > skipped:  # that explains the drops so far
@@ -85,7 +85,7 @@ class Companion:
         while True:
             try:
                 with (
-                    logged_in(self.account) as client,
+                    logged_in(self.account, self._troubles.alert) as client,
                     self._sorter(Mailbox(client, self.account.junk, self._troubles)) as sorter,
                 ):
                     sorter.sweep()

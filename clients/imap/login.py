@@ -1,11 +1,15 @@
-"""Logs in to an IMAP account over verified TLS. No error quotes the secret or an answer to it."""
+"""Logs in to an IMAP account over verified TLS. No error quotes the secret.
+
+Of the server's answer to a login, only an alert is shown, as RFC 3501, section 7.1, demands.
+"""
 
 import contextlib
 import os
 import re
 import ssl
 import subprocess
-from collections.abc import Iterator
+from base64 import b64encode
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from imapclient import IMAPClient
@@ -13,11 +17,16 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 
 from ...config.settings import Account
 from ...errors import MailsiftError
+from ...mail.printable import printable
 
 TIMEOUT = 60  # seconds for each answer of the server
 COMMAND_TIMEOUT = 120  # a password manager may be asking the user
 
 FAULTS = (OSError, IMAPClientError)  # of the network or the server, which may pass
+
+_ALERT = re.compile(rb"\S+ (?:OK|NO|BAD|BYE|PREAUTH) \[ALERT\] *(\S.*)", re.IGNORECASE)
+_LONGEST_ALERT = 1000  # characters; Gmail's may hold a long link
+_MOST_ALERTS = 5  # that are kept during a login
 
 
 class RefusedError(MailsiftError):
@@ -25,8 +34,8 @@ class RefusedError(MailsiftError):
 
 
 @contextlib.contextmanager
-def logged_in(account: Account) -> Iterator[IMAPClient]:
-    """Raises RefusedError or one of FAULTS."""
+def logged_in(account: Account, on_alert: Callable[[str], None]) -> Iterator[IMAPClient]:
+    """Raises RefusedError or one of FAULTS. If the login fails, the error holds the alerts."""
     try:
         context = ssl.create_default_context(cafile=account.ca_file)
     except OSError as error:
@@ -47,9 +56,72 @@ def logged_in(account: Account) -> Iterator[IMAPClient]:
             cause = f"the server's certificate is not trusted: {error.verify_message}"
             raise RefusedError(cause) from None
         client.normalise_times = False  # so that a date does not depend on our time zone
-        _authenticate(client, account, secret)
+        alerts = _Alerts(client, secret)
+        if implicit:  # before TLS, anyone could have written it (RFC 9051, section 7.1)
+            alerts.notice(client.welcome or b"")
+        try:
+            _authenticate(client, account, secret)
+        except (RefusedError, ConnectionError) as error:
+            if not alerts.kept:
+                raise
+            raise type(error)(f"{error}, and says: {' '.join(alerts.kept)}") from None
+        alerts.pass_to(on_alert)
+        _introduce(client)
         yield client
         client.logout()
+
+
+class _Alerts:
+    """Watches the server's lines, since imaplib drops the text of most alerts."""
+
+    def __init__(self, client: IMAPClient, secret: str) -> None:
+        self.kept: list[str] = []
+        self._secrets = _spellings(secret)
+        self._listener: Callable[[str], None] | None = None
+        self._readline: Callable[[], bytes] = client._imap.readline
+        client._imap.readline = self._read
+
+    def _read(self) -> bytes:
+        self.notice(line := self._readline())
+        return line
+
+    def notice(self, line: bytes) -> None:
+        if not (alert := _ALERT.match(line)):
+            return
+        words = alert[1].decode(errors="replace").strip()
+        for secret in self._secrets:
+            words = re.sub(secret, "***", words)
+        words = printable(words[:_LONGEST_ALERT])
+        if self._listener:
+            self._listener(words)
+        elif words not in self.kept and len(self.kept) < _MOST_ALERTS:
+            self.kept.append(words)
+
+    def pass_to(self, listener: Callable[[str], None]) -> None:
+        self._listener = listener
+        for words in self.kept:
+            listener(words)
+
+
+def _spellings(secret: str) -> list[str]:
+    """Patterns for the secret as a server might echo it: in SASL's base64, quoted, or plain."""
+    data = secret.encode()
+    cuts = (data[at : at + (len(data) - at) // 3 * 3] for at in range(3))
+    encoded = [re.escape(b64encode(cut).decode()) for cut in cuts if cut]
+    quoted = re.sub(r'["\\]', r"\\\g<0>", secret)
+    in_a_word = [rf"(?<!\S)\S*?{each}\S*" for each in encoded]
+    return [*in_a_word, re.escape(quoted), re.escape(secret)]
+
+
+def _introduce(client: IMAPClient) -> None:
+    """NetEase opens no folder for a client that has not sent ID (RFC 2971)."""
+    if client.has_capability("ID"):
+        try:
+            client.id_({"name": "mailsift"})
+        except IMAPClientAbortError:
+            raise
+        except IMAPClientError:
+            pass  # no other server needs it
 
 
 def _hang_up(client: IMAPClient) -> None:

@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import re
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -34,12 +34,19 @@ Place = tuple[str, int, int]  # folder, UIDVALIDITY and UID
 
 
 class Troubles:
-    """The mail that one account would not hand over. It outlasts a connection."""
+    """The mail that one account would not hand over, and its alerts. It outlasts a connection."""
 
     def __init__(self, tell: Callable[[str], None]) -> None:
         self._tell = tell
         self.drops = Counter[Place]()  # connections that ended while it was asked for
         self.refusals = Counter[Place]()
+        self._alerts = deque[str](maxlen=20)
+
+    def alert(self, words: str) -> None:
+        """A server may repeat an alert at every login."""
+        if words not in self._alerts:
+            self._alerts.append(words)
+            self._tell(f"the server says: {words}")
 
     def skip(self, place: Place, cause: str) -> None:
         if not self.refusals[place]:

@@ -27,6 +27,9 @@ class Provider(socketserver.ThreadingTCPServer):
         self.folders, self.uses = {"INBOX": [], "Junk": []}, {"Junk": r"\Junk"}
         self.capabilities = "IMAP4rev1 AUTH=PLAIN"
         self.refusal = lambda folder, uids: None  # the answer to a FETCH that is to fail
+        self.greeting, self.login = "* OK ready", "OK welcome"
+        self.notices = []  # lines that come before the answer to SELECT
+        self.id_answer = None  # set, no folder opens until it has been given, as at NetEase
         self.fetched, self.opened = [], set()
         cert, key = certificate(folder)
         self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -37,13 +40,15 @@ class Provider(socketserver.ThreadingTCPServer):
 
 
 class _Session(socketserver.BaseRequestHandler):
+    introduced = False
+
     def handle(self):
         with (
             contextlib.suppress(OSError),
             self.server.tls.wrap_socket(self.request, server_side=True) as peer,
             peer.makefile("rwb") as self.wire,
         ):
-            self.say("* OK ready")
+            self.say(self.server.greeting)
             self.wire.flush()
             for line in self.wire:
                 tag, verb, *words = shlex.split(line.decode().replace(" UID ", " ", 1))
@@ -60,7 +65,12 @@ class _Session(socketserver.BaseRequestHandler):
         return "NO [AUTHENTICATIONFAILED] Authentication failed"  # as iCloud
 
     def on_login(self, *_):
-        return "OK welcome"
+        return self.server.login
+
+    def on_id(self, *_):
+        self.introduced = True
+        self.say('* ID ("name" "provider")')
+        return self.server.id_answer
 
     def on_logout(self):
         self.say("* BYE")
@@ -73,11 +83,16 @@ class _Session(socketserver.BaseRequestHandler):
         self.say(f'* STATUS "{name}" (UIDVALIDITY 1 UIDNEXT {len(self.server.folders[name]) + 1})')
 
     def on_select(self, name):
+        if self.server.id_answer and not self.introduced:
+            return "NO SELECT Unsafe Login. Please contact the provider for help"
+        for line in self.server.notices:
+            self.say(line)
         self.name, self.mail = name, self.server.folders[name]
         self.server.opened.add(name)
         self.say(f"* {len(self.mail)} EXISTS")
         self.say("* OK [UIDVALIDITY 1] valid")
         self.say(f"* OK [UIDNEXT {len(self.mail) + 1}] next")
+        return None
 
     on_examine = on_select
 

@@ -1,5 +1,6 @@
 """`mailsift imap` against a server that behaves as the large providers are reported to."""
 
+import base64
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ from mailsift.clients.imap import survey
 from mailsift.clients.imap.first_run import first_run
 from mailsift.config.file import load_config
 from tests.support.cli import MAILSIFT, letter, mailsift, model_bytes, refusal
+from tests.support.dovecot import PASSWORD
 from tests.support.imap import until
 from tests.support.provider import Held, Provider
 
@@ -139,6 +141,41 @@ def test_exchanges_other_folders_are_left_out(provider, names, read):
 def test_a_server_that_offers_plain_but_takes_only_login(provider):
     assert "AUTH=PLAIN" in provider.capabilities
     assert "starter model serves" in once(provider)
+
+
+def test_gmails_request_for_an_app_password_is_shown(provider):
+    provider.login = "NO [ALERT] Application-specific password required (Failure)"
+    said = "or the password, and says: Application-specific password required"
+    assert said in refusal(mailsift("imap", "--config", provider.config, "--once"))
+    assert said.encode() in mailsift("doctor", "--json", "--config", provider.config).stdout
+
+
+def test_an_alert_shows_neither_the_secret_nor_control_characters(provider):
+    sasl = base64.b64encode(f"\0ann@example.test\0{PASSWORD}".encode()).decode()
+    provider.login = f'NO [ALERT] \x1b[2J "{PASSWORD}" or {sasl} is wrong'
+    said = refusal(mailsift("imap", "--config", provider.config, "--once"))
+    assert '"***" or *** is wrong' in said
+    assert "\x1b" not in said
+
+
+def test_each_alert_of_a_working_account_is_shown_once(provider, with_model):
+    provider.greeting = "* OK [ALERT] Closed on Sunday"
+    provider.login = "OK [ALERT] Your password expires soon"
+    provider.notices = ["* NO [alert] Mailbox nearly full"]
+    provider.folders["INBOX"] = [Held(letter(False) + b"* OK [ALERT] From a sender\r\n")]
+    once(provider)
+    provider.folders["INBOX"] *= 2
+    said = [line.partition("the server says: ")[2] for line in once(provider).splitlines()]
+    expected = ["Closed on Sunday", "Your password expires soon", "Mailbox nearly full"]
+    assert [*filter(None, said)] == expected
+
+
+@pytest.mark.parametrize("answer", ["OK done", "BAD not now"])
+def test_netease_is_told_who_we_are_before_a_folder_is_opened(provider, answer):
+    provider.capabilities += " ID"
+    provider.id_answer = answer
+    provider.folders["INBOX"] = mail(False, [1])
+    assert "Found 1 ham" in once(provider)
 
 
 def test_doctor_checks_the_add_on_of_someone_with_no_server(tmp_path):
