@@ -43,7 +43,7 @@ _PROTOCOL = re.compile(r" with (?:microsoft )?(\w+)")
 _VERIFIED = re.compile(r"verified\)(?<!unverified\))")
 _EXIM = re.compile(r'(?:[^"(]*+\()+?exim')  # not in the quoted part of an address
 _DATE = re.compile(r"; +(?:\w{3}, +)?\d++ [A-Z][a-z]{2} [\d :+-]++(?:\(?[A-Z]{3,4}\)?)?$")
-_NO_NAME = ("unknown", "softdnserr", "unverified")
+_NO_NAME = ("unknown", "softdnserr", "unverified", "nxdomain", "dnserror")
 # Loopback, private (RFC 1918, 4193), shared (RFC 6598), link-local and unspecified addresses.
 _PRIVATE = re.compile(
     r"(?:0|10|127|169\.254|192\.168|172\.(?:1[6-9]|2\d|3[01])"

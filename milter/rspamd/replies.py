@@ -53,10 +53,12 @@ def fields_of(message: bytes) -> list[tuple[bytes, bytes]]:
     return _FIELD.findall(message, 0, end.start() if end else len(message))
 
 
-def outgoing(signatures: list[bytes]) -> Result:
+def outgoing(signatures: list[bytes], haraka: bool = False) -> Result:
     """The answer for our own senders' mail. As from Rspamd, one signature comes without a list."""
     answer, values = result(Verdict.failed("outgoing")), [s.decode().lstrip() for s in signatures]
-    if values:
+    if haraka and len(values) > 1:  # a list as dkim-signature ends its process
+        answer["milter"] = {"add_headers": {"DKIM-Signature": values}}
+    elif values:
         answer["dkim-signature"] = values if len(values) > 1 else values[0]
     return answer
 

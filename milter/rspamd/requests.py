@@ -17,6 +17,7 @@ from urllib.parse import parse_qs
 import h11
 
 from ...mail.mime import Message
+from ...mail.received import host_name
 from ...mail.values import Envelope
 from ...sources.packed import unpack
 from ...sources.unreadable import NotMailError
@@ -32,6 +33,7 @@ _LONGEST_LEGACY_LINE = 32
 _ADDRESS = re.compile(r'(?:"(?:[^"\\]|\\.)*+"?|[^",])++')  # a comma in quotes parts nothing
 # With these the message is not in the body, or cannot be read without a secret.
 _UNSUPPORTED = ("key", "file", "path", "shm", "dictionary")
+_HARAKA_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\.\d+", re.IGNORECASE)
 
 
 class RequestError(Exception):
@@ -57,6 +59,11 @@ class Request(NamedTuple):
     @property
     def compressed(self) -> bool:
         return bool(self.first("compression") or self.first("content-encoding"))
+
+    @property
+    def from_haraka(self) -> bool:
+        """It sends no User-Agent, but no other client has such queue ids."""
+        return bool(_HARAKA_ID.fullmatch(self.first("queue-id") or ""))
 
     def all(self, name: str) -> list[str]:
         wanted = name.encode()
@@ -161,7 +168,7 @@ def open_envelope(request: Request) -> tuple[bytes, Envelope]:
         sender and _bare(sender),
         recipients,
         _ip_address(request.first("ip") or ""),
-        None if name.lower() in ("", "unknown") or name.startswith("[") else name,
+        name if host_name(name) else None,
         request.first("helo") or None,
         request.first("queue-id") or None,
         # maddy asks before it writes its Received field, so the top one is the sender's word.

@@ -84,7 +84,7 @@ class RspamdServer(Entrance):
             values = await asyncio.to_thread(signatures, signing, message, envelope, login)
         else:
             values = not_signed(envelope, "it is too big to hold")
-        return outgoing(values)
+        return outgoing(values, request.from_haraka)
 
     async def _learn(self, request: Request) -> Result:
         password = _password(self.config().rspamd or Rspamd())
