@@ -174,10 +174,12 @@ class Listing:
                     folder = Folder(box, name, "junk" if spam else "ham", True, kind)
                     yield folder, list(entries_of(held, folder))
         uses = special_use() if mail.mailboxes or mail.dovecot_users else {}
-        for mailbox in mail.mailboxes:
-            if not (found := list(list_mailbox(mailbox, sources, uses))):
-                raise sources.nothing_in(str(mailbox))
-            yield from found
+        found = [
+            each for mailbox in mail.mailboxes for each in list_mailbox(mailbox, sources, uses)
+        ]
+        if mail.mailboxes and not found:  # one among several may be a new user's
+            raise sources.nothing_in(", ".join(map(str, mail.mailboxes)))
+        yield from found
         for users in mail.dovecot_users:
             from .doveadm import list_dovecot
 
