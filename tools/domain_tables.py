@@ -55,7 +55,7 @@ def tables(clones: Path) -> dict[str, set[str]]:
         entries = json.loads(read(clones, WARNINGLISTS, f"lists/{name}/list.json"))["list"]
         return set(map(registered, names(entries)))
 
-    shipped = [ranked(name) for name in ("majestic_million", "cisco_top20k", "bank-website")]
+    shipped = [ranked(name) for name in ("majestic_million", "bank-website")]
     # Link farms get into any one ranking, so two must agree. Tranco only confirms the others.
     votes = Counter(name for each in (*shipped, static("tranco_top_50k.csv")) for name in each)
     known = {name for name, count in votes.items() if count > 1 and "." in name} - PLACEHOLDERS
