@@ -147,7 +147,7 @@ def test_an_upgrade_that_would_refuse_the_settings_leaves_the_old_version_servin
     assert machine.run(DAEMON) == old
     assert filters(machine, "refused")
     machine.run(f"kill -KILL $(mailsift status --json | python3 -c '{WORKERS}')")
-    assert filters(machine, "new workers")
+    assert filters(machine, "reborn")
     assert machine.run(DAEMON) == old
     machine.run("systemctl restart mailsift")  # as after a reboot
     assert filters(machine, "restarted")
