@@ -25,8 +25,11 @@ from ..service.listeners import ENTRANCES
 from ..store.database import Store, StoreError
 from ..store.nodes import all_nodes
 from .client_checkup import examine_account, examine_client, is_a_client
+from .dovecot import Dovecot
 from .finding import Finding
 from .neighbours import beside_rspamd
+from .postfix import Postfix
+from .route_checkup import examine_arrival, examine_dovecot, examine_route, examine_transport
 from .server_checkup import (
     PATIENCE,
     examine_delivery,
@@ -96,7 +99,14 @@ def examine(
         yield examine_entrance(config, name, recipient)
     if not entrances:
         yield Finding("listeners", "failed", "none takes mail", "Add [milter], [spamd] or [proxy].")
-    if recipient and "proxy" not in entrances:
+    if postfix := Postfix.found():
+        yield from examine_route(config, postfix)
+        yield from examine_transport(config, postfix)
+    if dovecot := Dovecot.found():
+        yield from examine_dovecot(config, dovecot)
+    if recipient and postfix and "milter" in entrances and "proxy" not in entrances:
+        yield examine_arrival(config, recipient)
+    elif recipient and "proxy" not in entrances:
         yield Finding("proxy", "skipped", f"it is off, so nothing was sent to {recipient}")
 
 
@@ -109,7 +119,8 @@ def _model(config: Config, named: Path | None) -> Finding:
     pipeline = Pipeline(config, model)
     threshold = f"threshold {pipeline.threshold:.2f}"
     if model.starter:
-        remedy = "Train on your own mail: mailsift train --mailbox /var/vmail"
+        remedy = "Train on your own mail: mailsift train"
+        remedy += "" if config.training.mailboxes else " --mailbox /var/vmail"
         return Finding("model", "warning", f"the starter model, {threshold}", remedy)
     detail = f"{model.ham} ham, {model.spam} spam, {threshold}"
     scores = model.held_out.scores[model.held_out.spam].tolist()

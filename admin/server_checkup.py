@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import shutil
-import subprocess
 from collections.abc import Iterator
 
 from ..config.settings import Config, Dns, parse_address
@@ -16,6 +14,7 @@ from ..model.points import GTUBE_SCORE
 from ..policy.refusal import Refusal
 from . import probes
 from .finding import Finding
+from .programs import find, output_of
 
 PATIENCE = 5.0  # seconds for a server's reply, on top of the time that a scan may take
 KEEP_SIZE = "Keep Postfix's message_size_limit above 0 and at most limits.message_size."
@@ -38,18 +37,6 @@ def _cause(error: OSError) -> str:
     return error.strerror or str(error)
 
 
-def _postconf(*arguments: str) -> str | None:
-    """Nothing if Postfix is not on this host."""
-    # A user's PATH may lack the folder.
-    if not (program := shutil.which("postconf") or shutil.which("postconf", path="/usr/sbin")):
-        return None
-    try:
-        run = subprocess.run([program, *arguments], capture_output=True, timeout=PATIENCE)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return run.stdout.decode(errors="replace")
-
-
 def examine_delivery(config: Config, address: str) -> Finding:
     if parse_address(address)[-1] == 0:
         return Finding("delivery", "skipped", f"{address}: the system chooses the port")
@@ -59,22 +46,15 @@ def examine_delivery(config: Config, address: str) -> Finding:
     except OSError as error:
         remedy = "Start mailsift, or restart it if the address is new: systemctl restart mailsift"
         return Finding("delivery", "failed", f"{address}: {_cause(error)}", remedy)
-    settings = _postconf("-nx")
-    needed = ("mailsift-lmtp:", "lmtp_send_xforward_command=yes")
-    if settings and not all(word in settings + (_postconf("-M") or "") for word in needed):
-        detail = f"{address} answers, but Postfix does not seem to deliver there with XFORWARD"
-        remedy = "Follow postfix-lmtp.cf, from `mailsift setup dovecot`."
-        return Finding("delivery", "warning", detail, remedy)
     return Finding("delivery", "ok", f"{address} answers")
 
 
 def examine_postfix_size(config: Config) -> Finding | None:
     """Nothing if Postfix is not on this host. An LMTP next hop and a milter cannot tell."""
-    said = _postconf("-xh", "message_size_limit")
-    if said is None or not config.listeners.keys() & {"proxy", "milter", "outgoing"}:
+    if not find("postconf") or not config.listeners.keys() & {"proxy", "milter", "outgoing"}:
         return None
     try:
-        allowed = int(said)
+        allowed = int(output_of("postconf", "-xh", "message_size_limit") or "")
     except ValueError:
         return Finding("postfix", "skipped", "postconf does not tell message_size_limit")
     relayed = config.listeners.keys() & {"proxy", "outgoing", "delivery"}

@@ -13,12 +13,13 @@ from typing import NamedTuple
 from ..config.file import SYSTEM_CONFIG
 from ..config.settings import Address, Config, Learning, Limits, Milter, Proxy, Spamd, parse_address
 from ..errors import MailsiftError
+from .postfix import QUEUE
 from .probes import reachable
 
 ROOT = Path(__file__).parent.parent
-POSTFIX_QUEUE = "/var/spool/postfix/"
 READ_ANY = "CAP_DAC_READ_SEARCH"
 LESSON_SOCKET = "/run/mailsift/learn.sock"
+LMTP_LISTENER = "\n# Only for mailsift between"  # opens the last block of dovecot-*.conf
 DEFAULT_LISTEN = {"proxy": Proxy().listen, "milter": Milter().listen, "spamd": Spamd().listen}
 
 
@@ -72,13 +73,13 @@ def _for_postfix(address: Address, tcp_prefix: str, notes: list[str], chrooted: 
     if isinstance(address, tuple):
         return tcp_prefix + _host_port(address)
     notes.append("Let Postfix open the socket: adduser postfix mailsift, then restart Postfix.")
-    if chrooted and not address.startswith(POSTFIX_QUEUE):
+    if chrooted and not address.startswith(QUEUE):
         notes.append(
             f"Debian runs smtpd in a chroot, where it cannot see {address}. Listen on a port or "
-            f"below {POSTFIX_QUEUE}, or run: postconf -F smtp/inet/chroot=n"
+            f"below {QUEUE}, or run: postconf -F smtp/inet/chroot=n"
         )
     # Postfix works in the queue directory, so a relative path holds with and without the chroot.
-    return "unix:" + address.removeprefix(POSTFIX_QUEUE)
+    return "unix:" + address.removeprefix(QUEUE)
 
 
 def postfix(site: Installation) -> Snippets:
@@ -126,6 +127,14 @@ def _outgoing_note(config: Config) -> str:
     values = {"[127.0.0.1]:10027": "[{}]:{}".format(*listen)}
     (text,) = _filled("integrations/postfix/outgoing.sh", values).values()
     return "To watch outgoing mail, also run: " + " && ".join(re.findall("(?m)^post.*", text))
+
+
+def outgoing_milter(site: Installation) -> Snippets:
+    milter = _for_postfix(_listener(site.config, "milter"), "inet:", [])
+    values = {f"inet:{Milter().listen}": milter}
+    if site.config.signing.keys:  # or mail would leave unsigned
+        values["default_action=accept"] = "default_action=tempfail"
+    return Snippets(_filled("integrations/postfix/outgoing-milter.sh", values), [])
 
 
 def _postfix_lmtp(config: Config) -> Snippets:
@@ -197,7 +206,7 @@ def dovecot(site: Installation) -> Snippets:
         notes.append(f"Dovecot needs an LMTP unix_listener {relay} that mailsift may write to.")
     for version in ("2.3", "2.4"):
         for name, text in _filled(f"integrations/dovecot/dovecot-{version}.conf", values).items():
-            files[name] = text if values else text.partition("\n# Only for mailsift between")[0]
+            files[name] = text if values else text.partition(LMTP_LISTENER)[0]
     lessons = _dovecot_lessons(site)
     return Snippets(files | lessons.files, notes + lessons.notes)
 
@@ -248,6 +257,11 @@ def _read_access(mailboxes: tuple[str, ...]) -> dict[str, str]:
         "PrivateUsers=yes": "PrivateUsers=no",
         "ProtectHome=yes": f"ProtectHome=tmpfs{shown}\nInaccessiblePaths={secrets}",
     }
+
+
+def read_access_drop_in(mailboxes: tuple[str, ...]) -> str:
+    """For the shipped mailsift-retrain.service, which upgrades can then go on replacing."""
+    return "\n".join(["[Service]", *_read_access(mailboxes).values(), ""])
 
 
 def _writable(folders: list[Path]) -> dict[str, str]:

@@ -17,7 +17,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @click.option(
     "--user", metavar="NAME", help="The user that the service runs as. Default: mailsift."
 )
-@click.option("--to", metavar="ADDRESS", help="Deliver a test spam to this mailbox by the proxy.")
+@click.option("--to", metavar="ADDRESS", help="Deliver a test spam to this mailbox.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def doctor(setup: Setup, user: str | None, to: str | None, as_json: bool) -> None:
     """Check the installation, and say how to mend what fails.

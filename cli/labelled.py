@@ -1,12 +1,14 @@
 """The options that name labelled mail, for `train` and the workbench's commands."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from ..config.file import find_config
 from ..errors import MailsiftError
 from ..learning.sorted_mail import judged_by_starter
 from ..mail.printable import printable
@@ -55,6 +57,9 @@ def mail_options(command: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         users = doveadm_user or ("*",) * doveadm
         if not (ham or spam or index or mailbox or users):
+            mailbox = tuple(map(Path, setup.config().training.mailboxes))
+            users = ("*",) if not mailbox and _is_connected_to_dovecot(setup) else ()
+        if not (ham or spam or index or mailbox or users):
             raise MailsiftError(
                 "no mail given: use --ham and --spam, --index, --mailbox, or --doveadm"
             )
@@ -62,6 +67,13 @@ def mail_options(command: Callable[..., Any]) -> Callable[..., Any]:
         return command(setup, mail=judged_by_starter(mail, setup.config()), **options)
 
     return wrapper
+
+
+def _is_connected_to_dovecot(setup: Setup) -> bool:
+    from ..admin.connect.record import NAME, read_record
+
+    file = find_config(setup.config_file)
+    return bool(file and os.geteuid() == 0 and read_record(file.with_name(NAME)).dovecot)
 
 
 def _show(lines: list[str]) -> None:

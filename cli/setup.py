@@ -1,7 +1,8 @@
-"""`mailsift setup`: print the snippets for this installation, or write them into a folder."""
+"""`mailsift setup`: connect the mail server, or give the snippets for doing it by hand."""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,21 +11,76 @@ from ..errors import MailsiftError
 from ..mail.printable import printable
 from .common import FILE, Setup, setup_options
 
+if TYPE_CHECKING:
+    from ..admin.snippets import Installation
+
 TARGETS = ("postfix", "exim", "dovecot", "systemd", "thunderbird")
 
 
 @click.command()
 @setup_options
-@click.argument("target", type=click.Choice(TARGETS, case_sensitive=False))
+@click.argument("target", type=click.Choice(TARGETS, case_sensitive=False), required=False)
+@click.option("--apply", is_flag=True, help="Connect this machine's Postfix and Dovecot.")
+@click.option("--shadow", is_flag=True, help="Connect it as a trial, beside the present filter.")
+@click.option("--recall", is_flag=True, help="With --apply: recall waves of spam from inboxes.")
+@click.option("--digest", is_flag=True, help="With --apply: send users a daily digest.")
+@click.option("--undo", is_flag=True, help="Take back what --apply did.")
+@click.option("--yes", is_flag=True, help="With --apply or --undo: ask nothing.")
 @click.option("--write", "folder", type=FILE, metavar="DIR", help="Save the files in this folder.")
 @click.option("--force", is_flag=True, help="When writing, replace files that differ.")
 @click.option("--install", is_flag=True, help="For thunderbird: install for this user.")
-def setup(given: Setup, target: str, folder: Path | None, force: bool, install: bool) -> None:
-    """Print the snippets that connect a mail server, or systemd, to this installation.
+def setup(
+    given: Setup,
+    target: str | None,
+    apply: bool,
+    undo: bool,
+    yes: bool,
+    folder: Path | None,
+    force: bool,
+    install: bool,
+    **wishes: bool,
+) -> None:
+    """Connect Postfix and Dovecot with --apply, or print the snippets for one program.
 
-    They hold the addresses in your settings. Nothing is changed without --write.
-    For thunderbird it lists the files of the add-on and its host, which --install writes.
+    --apply shows its plan and asks first. The snippets hold the addresses in your settings, and
+    nothing is changed without --write. For thunderbird it lists the files of the add-on and its
+    host, which --install writes.
     """
+    if target is None and not (folder or force or install):
+        _connect(given, apply or wishes["shadow"], undo, yes, wishes)
+    elif target is None or apply or undo or yes or any(wishes.values()):
+        raise MailsiftError("either name a program to get its snippets, or use --apply or --undo")
+    else:
+        _snippets(given, target, folder, force, install)
+
+
+def _connect(given: Setup, apply: bool, undo: bool, yes: bool, wishes: dict[str, bool]) -> None:
+    if apply == undo:
+        raise MailsiftError(f"give --apply, --undo, or one of {', '.join(TARGETS)}")
+    if wishes["shadow"] and (wishes["recall"] or wishes["digest"]):
+        raise MailsiftError("a trial with --shadow moves no mail, and sends no digest")
+    from ..admin.connect.plan import Wishes
+    from . import connect
+
+    if undo:  # also if the settings no longer load
+        connect.take_back(find_config(given.config_file), yes)
+    else:
+        connect.apply(_installation(given), Wishes(**wishes), yes)
+
+
+def _installation(given: Setup) -> "Installation":
+    from ..admin.snippets import Installation
+
+    config_file = find_config(given.config_file)
+    return Installation(
+        given.config(),
+        config_file and config_file.absolute(),
+        given.model_file and given.model_file.absolute(),
+        Path(sys.argv[0]).absolute(),
+    )
+
+
+def _snippets(given: Setup, target: str, folder: Path | None, force: bool, install: bool) -> None:
     if target == "thunderbird":
         _thunderbird(given, folder, force, install)
         return
@@ -34,14 +90,7 @@ def setup(given: Setup, target: str, folder: Path | None, force: bool, install: 
 
     if force and folder is None:
         raise MailsiftError("--force needs --write DIR")
-    config_file = find_config(given.config_file)
-    site = snippets.Installation(
-        given.config(),
-        config_file and config_file.absolute(),
-        given.model_file and given.model_file.absolute(),
-        Path(sys.argv[0]).absolute(),
-    )
-    files, notes = getattr(snippets, target)(site)
+    files, notes = getattr(snippets, target)(_installation(given))
     if folder is not None:
         _write({folder / name: text.encode() for name, text in files.items()}, force)
     elif len(files) == 1:

@@ -39,20 +39,24 @@ def write_settings(path: Path | None, changes: Mapping[str, object]) -> Path:
     path = settings_file(path)
     old, access = read_config(path), path.stat()
     parse_config(old, path)
-    text = old.decode("utf-8-sig").replace("\r\n", "\n")
-    for key, value in changes.items():
-        text = _above_comments(text, _with_setting(text, key, value))
-    new = text.encode()
-    if b"\r\n" in old:
-        new = new.replace(b"\n", b"\r\n")
-    if old.startswith(codecs.BOM_UTF8):
-        new = codecs.BOM_UTF8 + new
+    new = with_settings(old, changes)
     parse_config(new, path)
     if new != old:
         target = path.resolve()
         write_atomically(path, new)
         _restore_access(target, access)
     return path
+
+
+def with_settings(old: bytes, changes: Mapping[str, object]) -> bytes:
+    """The file with these dotted keys set. None removes a key, or a whole table."""
+    text = old.decode("utf-8-sig").replace("\r\n", "\n")
+    for key, value in changes.items():
+        text = _above_comments(text, _with_setting(text, key, value))
+    new = text.encode()
+    if b"\r\n" in old:
+        new = new.replace(b"\n", b"\r\n")
+    return codecs.BOM_UTF8 + new if old.startswith(codecs.BOM_UTF8) else new
 
 
 def _with_setting(text: str, key: str, value: object) -> str:
@@ -66,7 +70,10 @@ def _with_setting(text: str, key: str, value: object) -> str:
         table = table[part]
         if not isinstance(table, Mapping):
             raise MailsiftError(f"cannot set {key}: {part} is not a table")
-    table[name] = value
+    if value is None:
+        table.pop(name, None)
+    else:
+        table[name] = value
     return tomlkit.dumps(document)
 
 

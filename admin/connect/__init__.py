@@ -1,0 +1,1 @@
+"""`mailsift setup --apply` and `--undo`: connecting this host's Postfix and Dovecot."""
