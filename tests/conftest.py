@@ -24,12 +24,13 @@ settings.load_profile("mailsift")
 
 @pytest.fixture(scope="session", autouse=True)
 def _apart_from_this_machine(tmp_path_factory):
-    """No test reads the machine's own /etc/mailsift, talks to its systemd or asks its resolver."""
+    """No test reads the machine's own settings, talks to its systemd or asks its resolver."""
     offline = tmp_path_factory.mktemp("settings") / "mailsift.toml"
     offline.write_text("dns.enabled = false\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MAILSIFT_CONFIG", os.fspath(offline))
         patch.setenv("XDG_CONFIG_HOME", os.fspath(offline.parent))
+        patch.setenv("MAIL_CONFIG", os.fspath(offline.parent))  # Postfix's
         patch.delenv("NOTIFY_SOCKET", raising=False)
         yield
 

@@ -79,6 +79,8 @@ userdb {
 }
 plugin {
   sieve_before = /etc/dovecot/own.sieve
+  imapsieve_mailbox1_name = Drafts
+  imapsieve_mailbox1_before = file:/etc/dovecot/own.sieve
 }
 """,
     "trixie": """mail_driver = maildir
@@ -156,6 +158,12 @@ def test_three_commands_put_spam_into_junk_and_learn_from_moves(host):
     host.run("systemctl start mailsift-retrain")
 
 
+def test_recall_reaches_system_users(host):
+    host.run("doveadm save -u ann", "From: c@phish.example\nSubject: urgent\n\nLog in now\n")
+    host.run("mailsift recall --from c@phish.example")
+    assert call(host, "find", "ann", "Junk", "urgent")
+
+
 def test_the_mail_of_root_is_still_delivered(host):
     call(host, "send", "postmaster@example.test", "for root", "Hello")
     eventually(lambda: "for root" in host.attempt("cat /var/mail/root").stdout)
@@ -172,6 +180,22 @@ def test_undo_restores_the_files_and_mail_flows(host):
     assert host.run(FILES) == host.stock
     assert "X-Spam" not in arrives(host, "ann", "INBOX", "unfiltered", GTUBE)
     assert "nothing to undo" in host.run(UNDO)
+
+
+def test_spamassassin_is_taken_out_and_procmail_goes_on_delivering(host):
+    host.run("""cp -a /etc/postfix /postfix.stock
+        postconf mailbox_command=/usr/bin/procmail 'smtpd_milters=unix:/spamass/spamass.sock'
+        postconf -M 'sa/unix=sa unix - n n - - pipe user=nobody argv=/usr/bin/spamc -e sendmail'
+        postconf -P smtp/inet/content_filter=sa""")
+    # As an admin does it: at a terminal, saying no to recall and the digest, and then yes.
+    said = host.run("script -qec 'mailsift setup --apply' /dev/null", "n\nn\ny\n")
+    assert "since mailbox_command is set" in said
+    assert host.run("postconf -Phx smtp/inet/smtpd_milters").startswith("{ inet:127.0.0.1:11332")
+    assert (
+        host.run("postconf -Ph smtp/inet/content_filter; postconf -h mailbox_transport_maps") == ""
+    )
+    assert faults(host) == []
+    host.run(f"{UNDO}; cp -a /postfix.stock/. /etc/postfix; postfix reload")
 
 
 def test_a_trial_runs_beside_rspamd(host):
@@ -206,8 +230,11 @@ def test_it_takes_over_from_rspamd_and_lists_what_it_could_not_take(host):
     assert "SENDER_BLOCKED" in arrives(host, ANN, "Spam", "pest", "Hello", "a@pest.example")
     assert "X-Spam-Status: Yes" in arrives(host, BOB, "Spam", "caught", GTUBE)
     assert arrives(host, BOB, "Trash", "own")
+    assert host.run("doveconf -n").count("own.sieve") == VIRTUAL_DOVECOT[host.release].count(
+        "own.sieve"
+    )
     learns_from_a_move(host, BOB, "Spam")
-    host.run("systemctl is-active mailsift-recall mailsift-digest.timer")
+    host.run("systemctl is-active mailsift-recall; systemctl is-active mailsift-digest.timer")
     host.run("systemctl start mailsift-digest mailsift-retrain")
     eventually(lambda: call(host, "find", BOB, "INBOX", "Junk"))
     assert faults(host) == []

@@ -212,3 +212,18 @@ def test_another_group_for_lessons_reaches_the_unit_and_dovecot(folder):
 def test_postfix_is_told_of_the_outgoing_listener(folder):
     result = setup(folder, PROXY + '[outgoing]\nlisten = "127.0.0.1:12001"\n', "postfix")
     assert b"submission/inet/content_filter=mailsift:[127.0.0.1]:12001" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ((), "give --apply, --undo, or one of postfix"),
+        (("--apply", "--undo"), "give --apply, --undo"),
+        (("postfix", "--apply"), "either name a program"),
+        (("--shadow", "--recall"), "moves no mail"),
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(folder, words, cause):
+    result = setup(folder, MILTER, *words)
+    assert result.returncode == 2
+    assert cause in result.stderr.decode()
