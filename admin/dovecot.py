@@ -2,17 +2,12 @@
 
 import functools
 import json
-import pwd
 import re
 from pathlib import Path
 
+from ..errors import MailsiftError
+from ..sources.doveadm import everyone
 from .programs import output_of, run
-
-FIRST_PERSON, NOBODY = 1000, 65534  # user ids
-
-
-def is_a_person(account: pwd.struct_passwd) -> bool:
-    return account.pw_uid >= FIRST_PERSON and account.pw_uid != NOBODY
 
 
 class Dovecot:
@@ -66,8 +61,10 @@ class Dovecot:
     @functools.cached_property
     def users(self) -> list[str]:
         """Empty if its user database cannot list them."""
-        others = {account.pw_name for account in pwd.getpwall() if not is_a_person(account)}
-        return sorted(set((output_of("doveadm", "user", "*") or "").splitlines()) - others)
+        try:
+            return everyone()
+        except MailsiftError:
+            return []
 
     def folders_of(self, user: str) -> list[Path]:
         """Where that user's Maildir or mboxes are. Other formats give nothing."""

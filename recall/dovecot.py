@@ -11,7 +11,7 @@ import msgspec
 from ..config.settings import Config, Recall
 from ..errors import MailsiftError
 from ..mail.isolation import attempt
-from ..sources.doveadm import doveadm, records
+from ..sources.doveadm import doveadm, everyone, options_for, records
 from .search import Clue, Copy, Matcher, Search
 
 Place = tuple[str, str]  # a user, and the GUID of a message of theirs
@@ -106,9 +106,7 @@ class Dovecot:
         check: bool = True,
     ) -> bytes:
         """For these users, or for all."""
-        with tempfile.NamedTemporaryFile("w") as file:
-            print(*sorted(filter(str.isprintable, users or ())), sep="\n", file=file, flush=True)
-            who = ["-A"] if users is None else ["-F", file.name]
+        with options_for(everyone(self._settings.doveadm) if users is None else users) as who:
             said, fault = doveadm([*command, *who, "--", *words], output, self._settings.doveadm)
         if fault and check:
             raise MailsiftError(f"doveadm: {fault}")

@@ -5,10 +5,13 @@ batches that grow as more of a folder is read, into the temporary file. No flag 
 """
 
 import os
+import pwd
 import re
 import subprocess
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import IO
 
@@ -23,6 +26,7 @@ from .stored import Stored
 
 _FIRST_BATCH = 16
 _LARGEST_BATCH = 4096
+_FIRST_LISTED, _FIRST_PERSON, _NOBODY = 500, 1000, 65534  # user ids; the first is Dovecot's default
 
 
 class _Row(msgspec.Struct, gc=False):
@@ -37,8 +41,8 @@ class _Row(msgspec.Struct, gc=False):
 def list_dovecot(users: str, sources: Sources, uses: SpecialUse) -> Iterator[Listed]:
     """The folders of the users whom this mask names."""
     fields = " ".join(field.encode_name for field in msgspec.structs.fields(_Row))
-    who = ["-A"] if users == "*" else ["-u", users]
-    listed, fault = doveadm(["-f", "json", "fetch", *who, fields, "all"], subprocess.PIPE)
+    with options_for(everyone()) if users == "*" else nullcontext(["-u", users]) as who:
+        listed, fault = doveadm(["-f", "json", "fetch", *who, fields, "all"], subprocess.PIPE)
     try:
         rows = msgspec.json.decode(listed or b"[]", type=list[_Row], strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -128,6 +132,34 @@ def records(
         position += len(line)
     if uid:
         yield folder, uid, start, position
+
+
+def everyone(program: Sequence[str] = ("doveadm",)) -> list[str]:
+    """Dovecot's users. Its -A would stop at a service's account, such as nobody, with no home."""
+    listed, fault = doveadm(["user", "*"], subprocess.PIPE, program)
+    if fault:
+        raise MailsiftError(f"doveadm: {fault}. It needs root, and a Dovecot that lists its users")
+    services = {
+        account.pw_name
+        for account in pwd.getpwall()
+        if account.pw_uid >= _FIRST_LISTED and not is_a_person(account)
+    }
+    return sorted(set(listed.decode(errors="replace").splitlines()) - services)
+
+
+def is_a_person(account: pwd.struct_passwd) -> bool:
+    if account.pw_uid in range(_FIRST_LISTED, _FIRST_PERSON):
+        return not account.pw_shell.endswith(("nologin", "false"))
+    return _FIRST_PERSON <= account.pw_uid != _NOBODY
+
+
+@contextmanager
+def options_for(users: Iterable[str]) -> Iterator[list[str]]:
+    """The options that have a command run for these users."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(f"{user}\n" for user in sorted(users) if user.isprintable())
+        file.flush()
+        yield ["-F", file.name]
 
 
 def doveadm(

@@ -7,8 +7,9 @@ from typing import Literal
 
 from ...config.settings import Config
 from ...errors import MailsiftError
+from ...sources.doveadm import is_a_person
 from .. import snippets
-from ..dovecot import Dovecot, is_a_person
+from ..dovecot import Dovecot
 from ..neighbours import is_old_filter
 from ..postfix import Postfix, Service, items, leads_to
 from . import postconf

@@ -293,3 +293,8 @@ def test_undo_keeps_what_the_admin_has_changed_since(host):
     assert [word for word in settings if word.startswith("[")] == ["[milter]", "[log]"]
     assert host.run("systemctl list-units --state=active --no-legend 'mailsift*'") == ""
     assert "X-Spam" not in arrives(host, ANN, "INBOX", "after", GTUBE)
+
+
+def test_removing_the_package_disconnects_it(host):
+    host.run(f"{APPLY}; apt-get remove -y mailsift")
+    assert "X-Spam" not in arrives(host, ANN, "INBOX", "gone", GTUBE)
