@@ -5,6 +5,7 @@ before it replaces the file, and it replaces it all at once, since the daemon ma
 """
 
 import codecs
+import io
 import os
 import re
 import stat
@@ -50,12 +51,12 @@ def write_settings(path: Path | None, changes: Mapping[str, object]) -> Path:
 
 def with_settings(old: bytes, changes: Mapping[str, object]) -> bytes:
     """The file with these dotted keys set. None removes a key, or a whole table."""
-    text = old.decode("utf-8-sig").replace("\r\n", "\n")
+    text = io.TextIOWrapper(io.BytesIO(old), "utf-8-sig").read()
     for key, value in changes.items():
         text = _above_comments(text, _with_setting(text, key, value))
     new = text.encode()
-    if b"\r\n" in old:
-        new = new.replace(b"\n", b"\r\n")
+    if ending := re.search(rb"\r\n?", old):
+        new = new.replace(b"\n", ending[0])
     return codecs.BOM_UTF8 + new if old.startswith(codecs.BOM_UTF8) else new
 
 

@@ -41,6 +41,11 @@ def users_to_serve(plan: Plan, postfix: Postfix, dovecot: Dovecot) -> Users | No
         plan.witness = next((f"{name}@{main['myhostname']}" for name in people), "")
         obstacle = next((f"{name} is set" for name in own if main[name]), "")
         obstacle = obstacle or ("" if people else "Dovecot lists no system user")
+    by_postfix = "dovecot" not in postfix.piped_to(transport) + main["mailbox_command"]
+    if by_postfix and not (
+        obstacle or _reads_what_postfix_writes(dovecot, main, kind, plan.witness)
+    ):
+        obstacle = "Dovecot keeps mail in another place than Postfix"
     if obstacle:
         plan.witness = ""
         plan.left.append(
@@ -48,6 +53,16 @@ def users_to_serve(plan: Plan, postfix: Postfix, dovecot: Dovecot) -> Users | No
             "users get their own verdicts, only if Dovecot's LMTP delivers. See the Dovecot guide."
         )
     return None if obstacle else kind
+
+
+def _reads_what_postfix_writes(
+    dovecot: Dovecot, main: dict[str, str], kind: Users, address: str
+) -> bool:
+    user, place = address, Path(main["virtual_mailbox_base"])
+    if kind == "system":
+        user, own = address.partition("@")[0], main["home_mailbox"]
+        place = Path(pwd.getpwnam(user).pw_dir, own or main["mail_spool_directory"])
+    return any(each.resolve().is_relative_to(place.resolve()) for each in dovecot.folders_of(user))
 
 
 def _is_dovecots_lmtp(transport: str, dovecot: Dovecot) -> bool:

@@ -146,6 +146,13 @@ def test_it_changes_nothing_until_it_is_told_to(host):
     assert host.run(FILES) == host.stock
 
 
+def test_mail_is_not_taken_away_from_where_postfix_puts_it(host):
+    host.run("cp /etc/postfix/main.cf /main.cf; postconf home_mailbox=Maildir/")
+    plan = host.attempt("mailsift setup --apply").stdout
+    host.run("cp /main.cf /etc/postfix/main.cf")
+    assert "Delivery stays as it is, since Dovecot keeps mail in another place" in plan
+
+
 def test_three_commands_put_spam_into_junk_and_learn_from_moves(host):
     write_corpus(host.root / "mail", range(30))
     host.run("""for file in /mail/ham/*; do doveadm save -u ann <$file; done

@@ -10,7 +10,7 @@ from mailsift.errors import MailsiftError
 from tests.support import needs
 
 
-@pytest.mark.parametrize(("bom", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+@pytest.mark.parametrize(("bom", "newline"), [("", "\n"), ("", "\r"), ("\ufeff", "\r\n")])
 def test_only_the_value_changes(tmp_path, bom, newline):
     text = bom + '# ours\n[decision]\nthreshold = "auto"  # why\n'.replace("\n", newline)
     real, link = tmp_path / "real.toml", tmp_path / "link.toml"
