@@ -39,7 +39,7 @@ postconf -M 'smtp/inet=smtp inet n - y - 1 postscreen' 'smtpd/pass=smtpd pass - 
     'submission/inet=submission inet n - y - - smtpd -o smtpd_sasl_auth_enable=yes'
 echo 'require "fileinto"; if header :is "subject" "own" {{ fileinto "Trash"; stop; }}' \
     >/etc/dovecot/own.sieve
-systemctl mask rspamd; apt-get install -y rspamd
+systemctl mask rspamd; apt-get install -y --no-install-recommends rspamd
 mkdir -p /var/lib/rspamd/dkim /etc/rspamd/local.d; cd /etc/rspamd/local.d
 rspamadm dkim_keygen -b 2048 -k /var/lib/rspamd/dkim/shop.test.old.key >/record
 echo 'selector = "old";' >dkim_signing.conf; echo 'enabled = true;' >greylist.conf
