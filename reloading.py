@@ -86,9 +86,19 @@ class Reloader:
             if not (data.strip() or may_be_empty):  # truncated by an editor, or by a full disk
                 raise MailsiftError(f"{path}: the file is empty")
             config = parse_config(data, path, follow)
-            return with_keys(config, follow) if self.signs and config.signing.keys else config
+            return self._with_keys(config, follow) if self.signs else config
         finally:
             self._stamps = stamps  # also of a list file at fault, so that mending it is noticed
+
+    def _with_keys(self, config: Config, follow: Callable[[Path], None]) -> Config:
+        """A key that cannot be read holds up its own domain's mail, and nothing else."""
+        config, faults = with_keys(config, follow)
+        if not faults:
+            self.problems.pop("keys", None)
+        elif (problem := f"signing.keys: {'; '.join(faults)}") != self.problems.get("keys"):
+            self.problems["keys"] = problem
+            self._report(problem)
+        return config
 
     def _reload_config(self, force: bool) -> None:
         path = self.config_file

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..config.settings import Config, parse_address
+from ..milter.submitter import signs_for_sendmail
 from ..store.database import Store, store_exists
 from . import probes
 from .dovecot import Dovecot
@@ -29,9 +30,7 @@ def examine_route(config: Config, postfix: Postfix) -> Iterator[Finding]:
     findings = [_incoming(config, postfix, service) for service in postfix.incoming]
     if config.signing.keys:
         findings += _signed(config, postfix)
-    serves_others = any(
-        map(_is_public, listeners)
-    )  # this host's own Postfix may be beside the point
+    serves_others = any(map(_is_public, listeners))  # then this host's Postfix may not matter
     for each in findings:
         yield each._replace(status="warning") if serves_others and each.status == "failed" else each
 
@@ -70,8 +69,7 @@ def _incoming(config: Config, postfix: Postfix, service: Service) -> Finding:
         remedy = APPLY if len(ours) > 1 else "Keep either the milter or the proxy in Postfix."
         return Finding("route", "failed", f"{name} asks mailsift {times} times", remedy)
     if ours and not config.actions.shadow:
-        own = re.search(r"default_action\s*=\s*(\w+)", ours[0])
-        if (own[1] if own else postfix.setting(service, "milter_default_action")) == "accept":
+        if _passes_while_down(ours[0], postfix.setting(service, "milter_default_action")):
             detail = f"while mailsift is down, {name} lets forged verdicts pass"
             return Finding("route", "warning", detail, APPLY)
         if old := [each for each in milters if is_old_filter(config, each)]:
@@ -79,16 +77,49 @@ def _incoming(config: Config, postfix: Postfix, service: Service) -> Finding:
     return Finding("route", "ok", f"{name} asks mailsift")
 
 
+def _passes_while_down(milter: str, default_action: str) -> bool:
+    own = re.search(r"default_action\s*=\s*(\w+)", milter)
+    return (own[1] if own else default_action) == "accept"
+
+
+def _signed_by_milter(name: str, milter: str, default_action: str) -> Finding:
+    if _passes_while_down(milter, default_action):
+        detail = f"while mailsift is down, the mail of {name} leaves unsigned"
+        return Finding("route", "warning", detail, APPLY)
+    return Finding("route", "ok", f"{name} has its mail signed")
+
+
+def _submitted(config: Config, postfix: Postfix, service: Service) -> Finding:
+    name = service.name
+    if milters := _ours(config, postfix.milters(service)):
+        default_action = postfix.setting(service, "milter_default_action")
+        return _signed_by_milter(name, milters[0], default_action)
+    if not _filters(config, postfix, service, "outgoing"):
+        detail = f"there are keys, but {name} does not show mailsift its mail"
+        return Finding("route", "failed", detail, APPLY)
+    if postfix.setting(service, setting := "smtpd_sasl_authenticated_header") != "yes":
+        remedy = f"Run: postconf -P '{name}/{setting}=yes' && postfix reload"
+        return Finding("route", "failed", f"{name} does not tell mailsift the login", remedy)
+    return Finding("route", "ok", f"{name} has its mail signed")
+
+
+def _from_sendmail(config: Config, postfix: Postfix) -> Iterator[Finding]:
+    milters = _ours(config, items(postfix.main.get("non_smtpd_milters", "")))
+    if milters and signs_for_sendmail(config.signing):
+        yield _signed_by_milter("sendmail", milters[0], postfix.main["milter_default_action"])
+    elif milters:
+        detail = "what programs hand to sendmail is filtered as a stranger's, and not signed"
+        yield Finding("route", "warning", detail, "Set signing.sendmail = true.")
+    elif config.signing.sendmail and config.milter:
+        detail = "signing.sendmail is set, but non_smtpd_milters does not name mailsift"
+        yield Finding("route", "failed", detail, APPLY)
+
+
 def _signed(config: Config, postfix: Postfix) -> Iterator[Finding]:
-    for service in postfix.submission:
-        milters = _ours(config, postfix.milters(service))
-        if milters or _filters(config, postfix, service, "outgoing"):
-            yield Finding("route", "ok", f"{service.name} has its mail signed")
-        else:
-            detail = f"there are keys, but {service.name} does not show mailsift its mail"
-            yield Finding("route", "failed", detail, APPLY)
+    yield from (_submitted(config, postfix, service) for service in postfix.submission)
+    yield from _from_sendmail(config, postfix)
     logins = any(postfix.setting(s, "smtpd_sasl_auth_enable") == "yes" for s in postfix.incoming)
-    if not (postfix.submission or logins or config.signing.networks):
+    if not (postfix.submission or logins or config.signing.networks or config.signing.sendmail):
         remedy = f"Switch on the submission service in master.cf. {APPLY}"
         yield Finding("route", "failed", "there are keys, but no user can submit mail", remedy)
 

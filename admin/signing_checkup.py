@@ -22,8 +22,12 @@ def examine_signing(
     config: Config, service_may_read: Callable[[Path], bool] = lambda _: True
 ) -> Iterator[Finding]:
     """Nothing, if there are no keys."""
-    if config.signing.keys and not config.listeners.keys() & {"milter", "outgoing", "rspamd"}:
-        yield Finding(CHECK, "failed", "no listener signs mail", "Add [milter] or [outgoing].")
+    if config.signing.keys and not config.listeners.keys() & {"milter", "outgoing"}:
+        if not config.rspamd:
+            yield Finding(CHECK, "failed", "no listener signs mail", "Add [milter] or [outgoing].")
+        elif not (config.rspamd.password or config.rspamd.password_file):
+            remedy = "Set rspamd.password_file, and give the password to the mail server."
+            yield Finding(CHECK, "failed", "[rspamd] signs only with a password", remedy)
     for key in config.signing.keys:
         yield _examine_key(key, config.dns, service_may_read)
         path = Path(key.file)
@@ -45,7 +49,8 @@ def _examine_key(key: SigningKey, dns: Dns, service_may_read: Callable[[Path], b
         private = read_key(Path(key.file))
     except MailsiftError as error:
         remedy = "Restore the file or its access rights, or make a key with `mailsift dkim`."
-        return Finding(CHECK, "failed", str(error), remedy)
+        detail = f"{error}; the outgoing mail of {key.domain} is deferred"
+        return Finding(CHECK, "failed", detail, remedy)
     if not service_may_read(Path(key.file)):
         remedy = "Give the file to the service's user, and let that user enter the folders above."
         return Finding(CHECK, "failed", f"the service cannot read {key.file}", remedy)

@@ -132,8 +132,8 @@ def _outgoing_note(config: Config) -> str:
 def outgoing_milter(site: Installation) -> Snippets:
     milter = _for_postfix(_listener(site.config, "milter"), "inet:", [])
     values = {f"inet:{Milter().listen}": milter}
-    if site.config.signing.keys:  # or mail would leave unsigned
-        values["default_action=accept"] = "default_action=tempfail"
+    if not site.config.signing.keys:  # there is nothing to hold users' mail up for
+        values["default_action=tempfail"] = "default_action=accept"
     return Snippets(_filled("integrations/postfix/outgoing-milter.sh", values), [])
 
 

@@ -96,7 +96,7 @@ class Spamd(Table, frozen=True):
 
 class Rspamd(Table, frozen=True):
     listen: str = "127.0.0.1:11333"
-    password: str | None = None  # for lessons; without one, none are taken
+    password: str | None = None  # for lessons and for signing
     password_file: str | None = None
 
 
@@ -201,7 +201,7 @@ class SigningKey(Table, frozen=True):
     domain: str
     selector: str
     file: str
-    secret: str = ""  # no setting: the daemon puts the file's key here, for its workers
+    secret: str = ""  # no setting: the daemon puts the file's key here, if it can read it
 
     @property
     def record_name(self) -> str:
@@ -215,6 +215,7 @@ class Signing(Table, frozen=True):
     keys: tuple[SigningKey, ...] = ()
     logins: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by the domain they may use
     networks: tuple[str, ...] = ()  # whose mail is ours without a login
+    sendmail: bool = False  # whether what programs hand to Postfix's sendmail is ours
 
 
 class Senders(Table, frozen=True):

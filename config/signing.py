@@ -58,20 +58,28 @@ def checked_key(key: SigningKey) -> SigningKey:
     return key
 
 
-def with_keys(config: Config, before_reading: Callable[[Path], None] = lambda _: None) -> Config:
-    """The settings with each key's `secret`. `before_reading` hears of each file."""
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+def with_keys(
+    config: Config, before_reading: Callable[[Path], None] = lambda _: None
+) -> tuple[Config, list[str]]:
+    """The settings with each key's `secret`, and why some are left without one.
 
-    keys = []
+    `before_reading` hears of each file.
+    """
+    keys, faults = [], []
     for key in config.signing.keys:
         before_reading(Path(key.file))
         try:
-            private = read_key(Path(key.file))
+            keys.append(replace(key, secret=_as_pem(read_key(Path(key.file)))))
         except MailsiftError as error:
-            raise MailsiftError(f"signing.keys: {error}") from None
-        secret = private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        keys.append(replace(key, secret=secret.decode()))
-    return replace(config, signing=replace(config.signing, keys=tuple(keys)))
+            keys.append(key)
+            faults.append(f"{error}; the outgoing mail of {key.domain} is deferred")
+    return replace(config, signing=replace(config.signing, keys=tuple(keys))), faults
+
+
+def _as_pem(private: "PrivateKey") -> str:
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    return private.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
 
 def read_key(path: Path) -> "PrivateKey":

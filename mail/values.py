@@ -118,6 +118,19 @@ class Verdict(NamedTuple):
         return cls(False, 0.0, 0.0, threshold, unscanned=why, own_id=own_id)
 
 
+class Clearance(NamedTuple):
+    """What the watch makes of a message from one of our users."""
+
+    user: str
+    envelope: Envelope
+    size: int
+    verdict: Verdict
+    seconds: float = 0.0  # that the scan took
+    deferred: Literal["spam_limit", "load"] | None = None  # why it must come again
+    tagged: bool = False  # plain spam for colleagues, which gets the verdict's fields
+    name: str = ""  # by which the watch knows all pieces of the message
+
+
 class Copy(NamedTuple):
     """A message as it is due to one mailbox."""
 

@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Literal, Protocol
 
 from ..config.settings import Config
-from ..mail.values import Copy, Envelope, Fate, Feedback, Scan, Verdict
+from ..mail.values import Clearance, Copy, Envelope, Fate, Feedback, Scan, Verdict
 from ..policy.refusal import Refusal
 from .access import is_allowed
 from .budget import Budget, Tenant
@@ -44,11 +44,13 @@ class Counters(Protocol):
 class Watch(Protocol):
     """Where an entrance shows our users' own mail. Neither method raises."""
 
-    async def defers(self, name: str, envelope: Envelope, size: int) -> bool:
-        """Whether the user of this name has sent too much spam."""
+    async def examine(
+        self, user: str, raw: bytes | None, envelope: Envelope, size: int
+    ) -> Clearance:
+        """Whether it may go. `user` is the login, if any. `raw` is None if it could not be held."""
 
-    async def judge(self, name: str, raw: bytes | None, envelope: Envelope, size: int) -> Verdict:
-        """Score and count a message that goes out. `raw` is None if it could not be held."""
+    async def count(self, clearance: Clearance) -> None:
+        """The message has gone out. One that is deferred after all is counted when it returns."""
 
 
 class Client(Tenant, asyncio.Protocol):
@@ -182,16 +184,6 @@ class Entrance(ABC):
         """Say what became of a message that was judged, once for each time that it came."""
         if self.counters:
             self.counters.settled(envelope, verdict, fate)
-
-    async def defers_user(self, name: str, envelope: Envelope, size: int) -> bool:
-        return self.watch is not None and await self.watch.defers(name, envelope, size)
-
-    async def sent(self, name: str, raw: bytes, envelope: Envelope, whole: bool = True) -> None:
-        """Note a user's mail that goes out. Spam makes nobody a correspondent."""
-        kept = raw if whole else None
-        spam = self.watch and (await self.watch.judge(name, kept, envelope, len(raw))).spam
-        if self.feedback and raw and not spam:
-            self.feedback.sent(raw, envelope)
 
     @abstractmethod
     def _client(self) -> Client:

@@ -1,15 +1,13 @@
-"""Signs our own senders' mail with DKIM (RFC 6376, RFC 8463), for the milter and the proxy.
+"""Signs our own senders' mail with DKIM (RFC 6376, RFC 8463).
 
 A message is signed for the domain in its From field, by every key of that domain, and only if its
-sender has logged in with a right to the domain or is a declared local host. Signing never raises:
-what cannot be signed goes on without, and the log says why.
+submitter has a right to the domain.
 """
 
-import logging
 import re
 import time
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 from textwrap import wrap
 from typing import TYPE_CHECKING, cast
@@ -28,15 +26,11 @@ from ..config.settings import Signing, SigningKey
 from ..lookups.auth.canonical import SignedMail
 from ..lookups.auth.dkim_syntax import domain_name, split_message
 from ..mail.mime import Message
-from ..mail.received import canonical_address, parse_received
 from ..mail.sender import from_mailbox
-from ..mail.values import Envelope
-from .access import is_allowed
+from .submitter import Submitter
 
 if TYPE_CHECKING:
     from ..config.signing import PrivateKey
-
-log = logging.getLogger(__name__)
 
 FIELD = b"DKIM-Signature"
 # Named once more than they occur, so that nobody can add one (RFC 6376, 8.15).
@@ -50,68 +44,38 @@ SIGNED = (
 )
 
 _WIDTH = 72
-_NO_CLIENT = re.compile(rb"\s*by\s", re.IGNORECASE)  # a program on that host handed it in
-_POSTFIX_LOGIN = re.compile(
-    rb"\n\t\(Authenticated sender: ([^\n]+)\)\n\tby \S+ \([^\n]*\) with \w+ id (\w+)"
-)
+_NOBODYS = {
+    "unknown": "it shows no login, and did not begin in signing.networks",
+    "earlier": "it has been here before, as redirected mail has",
+}
 
 
-def is_local(signing: Signing, client: str | None, received: Iterable[bytes]) -> bool:
-    """Whether a message began in `signing.networks`, given the values of its Received fields.
-
-    The client alone proves nothing, since a filter hands strangers' mail back from loopback. But
-    that mail has the Received field of its arrival, which its sender cannot remove.
-    """
-
-    def declared(address: str | None) -> bool:
-        address = canonical_address(address or "")
-        return bool(address) and is_allowed(address, signing.networks)
-
-    def from_declared(value: bytes) -> bool:
-        # Only ASCII spaces part words: a HELO may hold those of Unicode.
-        hop = parse_received(b" ".join(value.split()).decode("latin-1"))
-        return bool(hop.by) and declared(hop.address)  # a field that is in doubt has no `by`
-
-    return declared(client) and all(_NO_CLIENT.match(v) or from_declared(v) for v in received)
+class NotSigned(Exception):
+    """The message goes on without a signature. The text says why."""
 
 
-def relayed_signatures(signing: Signing, raw: bytes, envelope: Envelope) -> list[bytes]:
-    """As `signatures`, for mail from Postfix's queue, whose login only a Received field tells."""
+def keys_for(signing: Signing, raw: bytes, submitter: Submitter) -> list[SigningKey]:
+    """Those that are to sign it, of which there is at least one. Raises `NotSigned`."""
+    if submitter.kind in _NOBODYS:
+        raise NotSigned(_NOBODYS[submitter.kind])
     parts = split_message(raw)
-    fields = SignedMail(raw, *parts).fields.get("received", []) if parts else []
-    received = [field.partition(b":")[2] for field in fields]
-    found = _POSTFIX_LOGIN.search(received[0]) if received else None
-    # The queue id shows that Postfix wrote the field, since no sender knows it beforehand.
-    if found and found[2].decode() == envelope.queue_id:
-        return signatures(signing, raw, envelope, found[1].decode(errors="replace"))
-    if is_local(signing, envelope.client_address, received):
-        return signatures(signing, raw, envelope, None)
-    return not_signed(envelope, "it shows no login, and did not begin in signing.networks")
+    mailbox = from_mailbox(Message(raw[: parts[1]])) if parts else None
+    if not (author := domain_name(mailbox.domain) if mailbox and mailbox.plain else ""):
+        raise NotSigned("it has no single From address")
+    if not (keys := _keys_of(signing, author)):
+        raise NotSigned(f"{author} has no key")
+    if not _may_use(signing, submitter, author, keys[0].domain):
+        who = repr(submitter.login) if submitter.login else "a Sieve script"
+        raise NotSigned(f"signing.logins does not let {who} use {author}")
+    return keys
 
 
-def signatures(signing: Signing, raw: bytes, envelope: Envelope, login: str | None) -> list[bytes]:
-    """The values of the fields to add, folded with LF. `login` is None for mail that `is_local`."""
-    try:
-        parts = split_message(raw)
-        mailbox = from_mailbox(Message(raw[: parts[1]])) if parts else None
-        author = domain_name(mailbox.domain) if mailbox and mailbox.plain else ""
-        if not (parts and author):
-            return not_signed(envelope, "it has no single From address")
-        keys = _keys_for(signing, author)
-        if not keys:
-            return not_signed(envelope, f"{author} has no key")
-        if login is not None and not _may_use(signing, login, author, keys[0].domain):
-            return not_signed(envelope, f"signing.logins does not let {login!r} use {author}")
-        mail = SignedMail(raw, *parts)
-        return [_signature(mail, key) for key in keys]
-    except Exception:
-        log.exception("signing failed, so the message goes on unsigned")
-        return []
-
-
-def not_signed(envelope: Envelope, reason: str) -> list[bytes]:
-    log.warning("not signed: queue id %s: %s", envelope.queue_id or "unknown", reason)
-    return []
+def signatures(raw: bytes, keys: Sequence[SigningKey]) -> list[bytes]:
+    """The values of the fields to add, folded with LF."""
+    parts = split_message(raw)
+    assert parts, "keys_for has read this header"
+    mail = SignedMail(raw, *parts)
+    return [_signature(mail, key) for key in keys]
 
 
 def key_record(private: "PrivateKey") -> str:
@@ -130,20 +94,21 @@ def zone_line(key: SigningKey, private: "PrivateKey") -> str:
     return f"{key.record_name}. IN TXT " + " ".join(f'"{string}"' for string in strings)
 
 
-def _keys_for(signing: Signing, author: str) -> list[SigningKey]:
+def _keys_of(signing: Signing, author: str) -> list[SigningKey]:
     """Those of the domain itself, or else of the nearest one above it."""
     above = [key for key in signing.keys if f".{author}".endswith(f".{key.domain}")]
     nearest = max((key.domain for key in above), key=len, default="")
     return [key for key in above if key.domain == nearest]
 
 
-def _may_use(signing: Signing, login: str, author: str, signer: str) -> bool:
-    _, at, home = login.rpartition("@")
-    home = domain_name(home) if at else ""
+def _may_use(signing: Signing, submitter: Submitter, author: str, signer: str) -> bool:
     granted = signing.logins.get(signer, ())
-    return home in (author, signer) or any(
-        name in granted for name in ("*", login.lower(), f"@{home}")
-    )
+    if submitter.kind != "login":  # a script may be any user's
+        return submitter.kind == "local" or "*" in granted
+    _, at, home = submitter.login.rpartition("@")
+    home = domain_name(home) if at else ""
+    names = "*", submitter.login.lower(), f"@{home}"
+    return home in (author, signer) or any(name in granted for name in names)
 
 
 def _signature(mail: SignedMail, key: SigningKey) -> bytes:

@@ -29,7 +29,7 @@ ENTRANCES = {
     "rspamd": ("..milter.rspamd.server", "RspamdServer"),
 }
 SERVERS = ENTRANCES | {  # these count no verdicts
-    "outgoing": ("..milter.smtp.proxy", "OutgoingServer"),
+    "outgoing": ("..milter.smtp.outgoing", "OutgoingServer"),
     "delivery": ("..milter.smtp.per_user", "DeliveryServer"),
 }
 

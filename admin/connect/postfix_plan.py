@@ -7,6 +7,7 @@ from typing import Literal
 
 from ...config.settings import Config
 from ...errors import MailsiftError
+from ...milter.submitter import signs_for_sendmail
 from ...sources.doveadm import is_a_person
 from .. import snippets
 from ..dovecot import Dovecot
@@ -109,12 +110,13 @@ class PostfixChanges:
             return
         signing = self._config.signing
         local = items(self._postfix.main["non_smtpd_milters"])
-        wanted = self._others(local, keep_old=bool(signing.keys and not signing.networks))
-        wanted += [ours] if signing.keys and signing.networks else []
+        signs = bool(signing.keys and signs_for_sendmail(signing))
+        wanted = self._others(local, keep_old=bool(signing.keys) and not signs)
+        wanted += [ours] if signs else []
         if any(is_old_filter(self._config, each) for each in wanted):
             self._plan.left.append(
                 "Keep the old filter running: it still signs what programs hand to sendmail. To "
-                "have mailsift do that, set signing.networks, and run this again."
+                "have mailsift do that, set signing.sendmail = true, and run this again."
             )
         present = items(self._postfix.main["smtpd_milters"])
         rest = [each for each in present if not is_old_filter(self._config, each)]

@@ -51,7 +51,9 @@ class Rspamd:
             if signing.get("allow_username_mismatch"):
                 logins = {table["domain"]: ["*"] for table in tables}
                 plan.settings["signing.logins"] = logins | own.get("logins", {})
-        if keys and signing.get("sign_local", True) and not config.signing.networks:
+        if tables and signing.get("sign_local", True) and not config.signing.networks:
+            plan.settings["signing.sendmail"] = True
+            plan.steps.append("Sign what programs hand to sendmail, as Rspamd did.")
             plan.left.append(
                 "Rspamd also signed for hosts of local networks, which do not log in. If you have "
                 "such hosts, list them in signing.networks."

@@ -19,6 +19,7 @@ from .packets import Packet, ProtocolError, encode, strings
 
 VERSION = 6
 EDIT_HEADERS = 0x01 | 0x10  # add; change and delete
+REPLACE_BODY = 0x02
 REMOVE_RECIPIENTS = 0x08
 LEADING_SPACE = 1 << 20  # values keep the space after the colon, in both directions
 NO_REPLY = {
@@ -111,8 +112,9 @@ class Mail:
 class Dialogue:
     """`limit` returns the size of the largest message to keep."""
 
-    leading_space = may_remove_recipients = in_message = over = _answers_fields = False
-    stalwart = False
+    leading_space = in_message = over = _answers_fields = stalwart = False
+    allowed = 0  # the edits that the MTA lets us make
+    by_sendmail = False  # no client: a program handed the message to Postfix
     _nameless = False  # the macros say that the client has no reverse name
     _flags: int | None = None
     _address: str | None = None
@@ -199,7 +201,7 @@ class Dialogue:
                 raise ProtocolError(f"unknown command {command!r}")
 
     def _negotiate(self, data: bytes) -> bytes:
-        reply, self._flags, self.may_remove_recipients = negotiate(data[: _OPTIONS.size])
+        reply, self._flags, self.allowed = negotiate(data[: _OPTIONS.size])
         self.leading_space = bool(self._flags & LEADING_SPACE)
         self._answers_fields = not self._flags & NO_REPLY[b"L"]
         return reply
@@ -210,6 +212,7 @@ class Dialogue:
         # Then come the family, two bytes of port, and the address, or a path for family L.
         address = _text(_first(rest[3:])) if rest[:1] in (b"4", b"6") else None
         self._address = canonical_address(address or "") or None
+        self.by_sendmail = self._address in ("127.0.0.1", "::1") and rest[1:3] == b"\0\0"
         self._name = None if name.startswith(b"[") else _text(name)  # [address] if unverified
         if self.stalwart and self._nameless:
             self._name = None  # it gave the HELO in its place
@@ -236,16 +239,16 @@ class Dialogue:
 
 
 @lru_cache(maxsize=16)
-def negotiate(data: bytes, wanted: int = _WANTED) -> tuple[bytes, int, bool]:
-    """The reply to an MTA's offer, the flags agreed, and whether we may remove recipients."""
+def negotiate(data: bytes, wanted: int = _WANTED) -> tuple[bytes, int, int]:
+    """The reply to an MTA's offer, the flags agreed, and the edits."""
     if len(data) < _OPTIONS.size:
         raise ProtocolError("the negotiation is cut short")
     version, actions, offered = _OPTIONS.unpack_from(data)
     if version < 2 or ~actions & EDIT_HEADERS:
         raise ProtocolError("the MTA does not let us edit headers; set its milter version to 6")
-    actions &= EDIT_HEADERS | REMOVE_RECIPIENTS
+    actions &= EDIT_HEADERS | REPLACE_BODY | REMOVE_RECIPIENTS
     reply = encode(b"O", _OPTIONS.pack(min(version, VERSION), actions, offered & wanted))
-    return reply, offered & wanted, bool(actions & REMOVE_RECIPIENTS)
+    return reply, offered & wanted, actions
 
 
 def _first(data: bytes) -> bytes:

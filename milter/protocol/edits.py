@@ -4,9 +4,12 @@ The MTA makes the edits, so fields that we do not name keep their bytes and DKIM
 """
 
 import struct
+from collections import Counter
 from functools import partial
 
 from ...config.settings import Actions
+from ...mail.long_lines import folded
+from ...mail.raw_fields import RawFields
 from ...mail.subject_tag import tagged_subject
 from ...mail.tagging import must_go, subject_tag, verdict_fields
 from ...mail.values import Verdict
@@ -16,6 +19,7 @@ from .packets import encode
 DISCARD = encode(b"d")  # the client hears that the message was accepted
 
 _EDIT = struct.Struct("!IcI")  # length, command, index
+_BODY_PACKET = 65535
 _OF_INTEREST = {b"x", b"X", b"a", b"A", b"s", b"S"}  # X-*, Authentication-Results and Subject
 
 
@@ -37,6 +41,26 @@ def insertions(
     return b"".join(edit(b"i", 0, name, value) for value in reversed(values))
 
 
+def foldings(fields: RawFields, leading_space: bool) -> tuple[bytes, RawFields]:
+    """Has the MTA fold these fields as `folded` does. Also gives them as they are then."""
+    packets, after, seen = [], [], Counter[bytes]()
+    for name, value in fields:
+        seen[key := name.rstrip().lower()] += 1
+        whole = b"%s:%s" % (name, value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+        if (short := folded(whole)) is not whole:
+            value = short.partition(b":")[2].replace(b"\r\n", b"\n")
+            packets.append(_edit(leading_space, False, b"m", seen[key], name.rstrip(), value))
+        after.append((name, value))
+    return b"".join(packets), after
+
+
+def new_body(before: bytes, after: bytes) -> bytes:
+    """Has the MTA replace the body, if that of these two messages differs."""
+    old, new = (memoryview(raw)[raw.find(b"\r\n\r\n") + 4 :] for raw in (before, after))
+    starts = range(0, len(new) if len(new) != len(old) else 0, _BODY_PACKET)
+    return b"".join(encode(b"b", bytes(new[at : at + _BODY_PACKET])) for at in starts)
+
+
 def _edit(
     leading_space: bool, stalwart: bool, command: bytes, index: int, name: bytes, value: bytes
 ) -> bytes:
@@ -47,7 +71,7 @@ def _edit(
 
 
 def answer(
-    fields: list[tuple[bytes, bytes]],
+    fields: RawFields,
     verdict: Verdict,
     actions: Actions,
     leading_space: bool,

@@ -1,6 +1,6 @@
 """The milter, for Postfix and Sendmail, on a TCP or Unix socket.
 
-Our own senders' mail gets only its DKIM signatures, or is deferred past `outgoing.spam_limit`.
+What becomes of our own senders' mail is decided in `own_mail`.
 A message that is too big, or whose scan fails, goes on marked as unscanned. A client that is not
 allowed, or not understood, is disconnected, and the MTA's default action decides. Over the limit
 on connections, memory or waiting, mail is deferred.
@@ -19,19 +19,22 @@ from ...mail.mime import MAX_HEADER_BYTES
 from ...mail.tagging import LONG_HEAD
 from ...mail.values import Envelope, Verdict
 from ...pacing import aside
-from ..actions import (
-    NOT_KEPT_REPLY,
-    OVERLOADED_REPLY,
-    REJECT_REPLY,
-    SPAM_LIMIT_REPLY,
-    Action,
-    decide,
-)
+from ..actions import NOT_KEPT_REPLY, OVERLOADED_REPLY, REJECT_REPLY, Action, decide
 from ..entrance import Entrance
 from ..link import Link
-from ..signing import FIELD, is_local, not_signed, signatures
-from .dialogue import CONTINUE, MAX_RECIPIENTS, Dialogue, Mail, negotiate
-from .edits import DISCARD, answer, insertions, refusal, removals
+from ..own_mail import Departure, departed, prepare
+from ..signing import FIELD
+from ..submitter import UNKNOWN, Submitter, submitter_of
+from .dialogue import (
+    CONTINUE,
+    MAX_RECIPIENTS,
+    REMOVE_RECIPIENTS,
+    REPLACE_BODY,
+    Dialogue,
+    Mail,
+    negotiate,
+)
+from .edits import DISCARD, answer, foldings, insertions, new_body, refusal, removals
 from .packets import Decoder, Packet, ProtocolError, encode
 
 log = logging.getLogger(__name__)
@@ -238,36 +241,52 @@ class MilterSession(Link):
         manner = self._dialogue.leading_space, self._dialogue.stalwart
         return aside(slow, answer, mail.fields, verdict, actions, *manner)
 
-    def _is_local(self, mail: Mail, envelope: Envelope) -> bool:
-        signing = self._server.config().signing
-        if not signing.networks or mail.dropped or mail.header_memory > MAX_HEADER_BYTES:
-            return False
-        received = (value for name, value in mail.fields if name.strip().lower() == b"received")
-        return is_local(signing, envelope.client_address, received)
+    def _submitter(self, mail: Mail, envelope: Envelope) -> Submitter:
+        return submitter_of(
+            self._server.config().signing,
+            mail.login,
+            envelope.client_address,
+            lambda: None if mail.dropped or mail.header_memory > MAX_HEADER_BYTES else mail.fields,
+            self._dialogue.by_sendmail,
+        )
 
-    async def _answer_own(self, mail: Mail, envelope: Envelope) -> bytes:
-        server, config = self._server, self._server.config()
-        user = mail.login or mail.sender or ""
-        if await server.defers_user(user, envelope, mail.size):
-            return refusal(SPAM_LIMIT_REPLY)
-        if mail.dropped and config.signing.keys and not config.actions.shadow:
+    async def _answer_own(self, mail: Mail, envelope: Envelope, submitter: Submitter) -> bytes:
+        server, dialogue = self._server, self._dialogue
+        if mail.dropped and server.config().signing.keys:
             return refusal(NO_MEMORY)  # unsigned, it might bounce
-        raw, whole = b"" if mail.dropped else mail.raw(), not (mail.dropped or mail.too_big)
-        await server.sent(user, raw, envelope, whole)
-        if not config.signing.keys:
-            return CONTINUE
-        if whole and not mail.fields_lost:
-            values = await asyncio.to_thread(signatures, config.signing, raw, envelope, mail.login)
-        else:
-            values = not_signed(envelope, "it is too big to hold")
+        raw = b"" if mail.dropped else mail.raw()
+        departure = await prepare(
+            server,
+            raw,
+            envelope,
+            submitter,
+            size=mail.size,
+            whole=not (mail.dropped or mail.too_big or mail.fields_lost),
+            folds=bool(dialogue.allowed & REPLACE_BODY) and not dialogue.stalwart,
+        )
+        if departure.deferral:
+            return refusal(departure.deferral)
+        await departed(server, departure, envelope)
+        slow = departure.folded is not raw or mail.header_memory > LONG_HEAD
+        return await aside(slow, self._own_edits, mail, raw, departure)
+
+    def _own_edits(self, mail: Mail, raw: bytes, departure: Departure) -> bytes:
+        """Fields are named by their number, so they are changed before any is added or removed."""
         manner = self._dialogue.leading_space, self._dialogue.stalwart
-        return insertions(FIELD, values, *manner) + CONTINUE
+        edits, body, fields = b"", b"", mail.fields
+        if departure.folded is not raw:
+            edits, fields = foldings(fields, self._dialogue.leading_space)
+            body = new_body(raw, departure.folded)
+        if departure.verdict:
+            actions = self._server.config().actions
+            edits += answer(fields, departure.verdict, actions, *manner).removesuffix(CONTINUE)
+        return edits + insertions(FIELD, departure.signatures, *manner) + body + CONTINUE
 
     async def _answer(self, mail: Mail) -> bytes:
         server, config = self._server, self._server.config()
         envelope = self._dialogue.envelope(mail)
-        if mail.login or self._is_local(mail, envelope):
-            return await self._answer_own(mail, envelope)
+        if (submitter := self._submitter(mail, envelope)) != UNKNOWN:
+            return await self._answer_own(mail, envelope, submitter)
         if mail.dropped:
             return CONTINUE if config.actions.shadow else refusal(NO_MEMORY)
         if mail.fields_lost:
@@ -291,7 +310,7 @@ class MilterSession(Link):
         if decision.action is not Action.DELIVER:
             return _FINAL_ANSWERS[decision.action]
         edits = await self._edits(mail, decision.verdict)
-        if not trapped or config.actions.shadow or not self._dialogue.may_remove_recipients:
+        if not trapped or config.actions.shadow or not self._dialogue.allowed & REMOVE_RECIPIENTS:
             return edits
         unwanted, spelled = set(trapped), zip(mail.recipients, mail.paths, strict=True)
         return removals([path for address, path in spelled if address in unwanted]) + edits

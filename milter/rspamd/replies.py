@@ -4,7 +4,6 @@ The client carries them out, as far as it is able to. Text from the message reac
 the name of a field to remove or as the tagged subject, and neither can start a new line there.
 """
 
-import re
 from email.header import Header
 from http import HTTPStatus
 from typing import Any
@@ -14,19 +13,13 @@ import msgspec
 
 from ...config.settings import Actions
 from ...mail.decoding import decode_header
+from ...mail.raw_fields import raw_fields
 from ...mail.subject_tag import tagged_subject
-from ...mail.tagging import AFTER_NAME, must_go, shown_scores, subject_tag, verdict_fields
+from ...mail.tagging import must_go, shown_scores, subject_tag, verdict_fields
 from ...mail.values import Verdict
 from .requests import RequestError, RequestReader
 
 Result = dict[str, Any]
-
-END_OF_HEAD = re.compile(rb"(?:\A|\n)\r?\n")
-_FIELD = re.compile(
-    rb"^((?:x-[!-9;-~]*+|authentication-results|subject|received)%s):(.*+(?:\n[ \t].*+)*+)"
-    % AFTER_NAME,
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 def result(verdict: Verdict, action: str = "no action", smtp_reply: bytes = b"") -> Result:
@@ -47,17 +40,11 @@ def result(verdict: Verdict, action: str = "no action", smtp_reply: bytes = b"")
     }
 
 
-def fields_of(message: bytes) -> list[tuple[bytes, bytes]]:
-    """The fields that bear on an answer, with their names spelled as in the message."""
-    end = END_OF_HEAD.search(message)
-    return _FIELD.findall(message, 0, end.start() if end else len(message))
-
-
-def outgoing(signatures: list[bytes], haraka: bool = False) -> Result:
-    """The answer for our own senders' mail. As from Rspamd, one signature comes without a list."""
-    answer, values = result(Verdict.failed("outgoing")), [s.decode().lstrip() for s in signatures]
+def signed(answer: Result, signatures: list[bytes], haraka: bool = False) -> Result:
+    """The answer with these signatures. As from Rspamd, a single one comes without a list."""
+    values = [each.decode().lstrip() for each in signatures]
     if haraka and len(values) > 1:  # a list as dkim-signature ends its process
-        answer["milter"] = {"add_headers": {"DKIM-Signature": values}}
+        answer.setdefault("milter", {"add_headers": {}})["add_headers"]["DKIM-Signature"] = values
     elif values:
         answer["dkim-signature"] = values if len(values) > 1 else values[0]
     return answer
@@ -65,7 +52,7 @@ def outgoing(signatures: list[bytes], haraka: bool = False) -> Result:
 
 def delivery(message: bytes, verdict: Verdict, actions: Actions) -> Result:
     """The answer for a message that goes on."""
-    fields = fields_of(message)
+    fields = raw_fields(message)
     subjects = [field for field in fields if field[0].rstrip().lower() == b"subject"]
     doomed = [name for name, value in fields if must_go(_bare(name), value, verdict, actions)]
     added = dict(verdict_fields(verdict, actions, bool(subjects)))

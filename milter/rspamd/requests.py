@@ -5,6 +5,7 @@ first line. `RequestReader` gives the same result wherever its input is split, a
 of a message than the size limit.
 """
 
+import base64
 import contextlib
 import io
 import ipaddress
@@ -177,7 +178,14 @@ def open_envelope(request: Request) -> tuple[bytes, Envelope]:
 
 
 def password_of(request: Request) -> str:
-    return request.first("password") or parse_qs(request.query).get("password", [""])[0]
+    """OpenSMTPD's filter can give one only in its URL, from where it comes by RFC 7617."""
+    if password := request.first("password") or parse_qs(request.query).get("password", [""])[0]:
+        return password
+    scheme, _, token = (request.first("authorization") or "").partition(" ")
+    with contextlib.suppress(ValueError):
+        if scheme.lower() == "basic":
+            return base64.b64decode(token).decode().partition(":")[2]
+    return ""
 
 
 def teacher_of(request: Request) -> str:

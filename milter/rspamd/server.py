@@ -4,20 +4,21 @@ Mail is decided on as at the milter, and the client is told what to do with it. 
 so no mail can be lost here.
 """
 
-import asyncio
 import hmac
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
-from ...config.settings import Rspamd, Signing
-from ...mail.mime import MAX_HEADER_BYTES
+from ...config.settings import Rspamd
+from ...mail.raw_fields import END_OF_HEAD
 from ...mail.tagging import has_long_head
 from ...mail.values import Envelope, Verdict
 from ...pacing import aside
-from ..actions import OVERLOADED_REPLY, REJECT_REPLY, SPAM_LIMIT_REPLY, Action, decide
+from ..actions import OVERLOADED_REPLY, REJECT_REPLY, Action, decide
 from ..entrance import Entrance
-from ..signing import is_local, not_signed, signatures
-from .replies import END_OF_HEAD, Result, delivery, fields_of, outgoing, result
+from ..own_mail import departed, prepare
+from ..submitter import UNKNOWN, Submitter, fields_in, submitter_of
+from .replies import Result, delivery, result, signed
 from .requests import (
     LESSONS,
     SCANS,
@@ -49,8 +50,10 @@ class RspamdServer(Entrance):
     async def _check(self, request: Request) -> Result:
         config = self.config()
         message, envelope = open_envelope(request)
-        if request.first("user") or _began_here(config.signing, message, envelope):
-            return await self._check_own(request, message, envelope)
+        login, fields = request.first("user"), partial(fields_in, message)
+        submitter = submitter_of(config.signing, login, envelope.client_address, fields)
+        if submitter != UNKNOWN:
+            return await self._check_own(request, message, envelope, submitter)
         if request.whole:
             real, trapped = self.part_recipients(list(envelope.recipients))
             # The protocol has no way to drop a recipient.
@@ -71,28 +74,36 @@ class RspamdServer(Entrance):
             raise too_big(config.limits.message_size)
         return await aside(has_long_head(message), delivery, message, verdict, config.actions)
 
-    async def _check_own(self, request: Request, message: bytes, envelope: Envelope) -> Result:
-        """Our own senders' mail gets only its DKIM signatures."""
-        signing, login = self.config().signing, request.first("user") or None
-        user = login or envelope.sender or ""
-        if await self.defers_user(user, envelope, request.size):
-            return result(Verdict.failed("spam_limit"), "soft reject", SPAM_LIMIT_REPLY)
-        await self.sent(user, message, envelope, request.whole)
-        if not signing.keys or request.legacy:  # Exim signs for itself
-            values = []
-        elif request.whole:
-            values = await asyncio.to_thread(signatures, signing, message, envelope, login)
+    async def _check_own(
+        self, request: Request, message: bytes, envelope: Envelope, submitter: Submitter
+    ) -> Result:
+        config = self.config()
+        if signs := bool(config.signing.keys) and not request.legacy:  # Exim signs for itself
+            self._demand_password(request, "signing is")  # any client can invent User and IP
+        size, whole = request.size, request.whole
+        departure = await prepare(
+            self, message, envelope, submitter, size=size, whole=whole, signs=signs, folds=False
+        )
+        if departure.deferral:
+            return result(Verdict.failed("outgoing"), "soft reject", departure.deferral)
+        await departed(self, departure, envelope)
+        if verdict := departure.verdict:
+            answer = await aside(has_long_head(message), delivery, message, verdict, config.actions)
         else:
-            values = not_signed(envelope, "it is too big to hold")
-        return outgoing(values, request.from_haraka)
+            answer = result(Verdict.failed("outgoing"))
+        return signed(answer, departure.signatures, request.from_haraka)
 
-    async def _learn(self, request: Request) -> Result:
-        password = _password(self.config().rspamd or Rspamd())
-        if not (password and self.feedback):
-            text = "lessons are not enabled: set rspamd.password or rspamd.password_file"
+    def _demand_password(self, request: Request, what: str) -> None:
+        if not (password := _password(self.config().rspamd or Rspamd())):
+            text = f"{what} not enabled: set rspamd.password or rspamd.password_file"
             raise RequestError(HTTPStatus.FORBIDDEN, text)
         if not hmac.compare_digest(password_of(request).encode(), password.encode()):
             raise RequestError(HTTPStatus.UNAUTHORIZED, "the password is wrong or missing")
+
+    async def _learn(self, request: Request) -> Result:
+        self._demand_password(request, "lessons are")
+        if not self.feedback:
+            raise RequestError(HTTPStatus.FORBIDDEN, "lessons are not enabled")
         if not request.whole:
             raise too_big(self.config().limits.message_size)
         if not request.message.strip():
@@ -104,16 +115,8 @@ class RspamdServer(Entrance):
         return {"success": True}
 
 
-def _began_here(signing: Signing, message: bytes, envelope: Envelope) -> bool:
-    if not is_local(signing, envelope.client_address, ()):
-        return False
-    end = END_OF_HEAD.search(message, 0, MAX_HEADER_BYTES)
-    received = (value for name, value in fields_of(message) if name.strip().lower() == b"received")
-    return end is not None and is_local(signing, envelope.client_address, received)
-
-
 def _password(settings: Rspamd) -> str:
-    """The file is read for each lesson, so a new password needs no reload."""
+    """The file is read for each request, so a new password needs no reload."""
     if settings.password_file is None:
         return (settings.password or "").strip()
     try:

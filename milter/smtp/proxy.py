@@ -7,33 +7,13 @@ is no queue. Trouble with the next hop is 451, and a failed scan lets the messag
 Either side may speak either protocol. A client that said LHLO gets one reply to its message for
 each accepted recipient, whatever happens (RFC 2033, section 4.2).
 
-Honeypots are accepted here, and the next hop never hears of them. Outgoing mail has a server of
-its own, which adds only DKIM signatures.
+Honeypots are accepted here, and the next hop never hears of them.
 """
 
-from msgspec.structs import replace
-
-from ...config.settings import Proxy
 from .relaying import RelayingEntrance
-from .session import OutgoingSession, ProxySession
+from .session import ProxySession
 
 
 class ProxyServer(RelayingEntrance):
     def _client(self) -> ProxySession:
         return ProxySession(self)
-
-
-class OutgoingServer(ProxyServer):
-    """Relays our users' mail, signed if there is a key, and then has it scored and noted."""
-
-    def next_hop(self) -> Proxy:
-        config = self.config()
-        if config.outgoing and config.outgoing.relay:
-            return replace(config.proxy, relay=config.outgoing.relay, relay_protocol="smtp")
-        return config.proxy
-
-    def is_honeypot(self, recipient: str) -> bool:
-        return False
-
-    def _client(self) -> ProxySession:
-        return OutgoingSession(self)

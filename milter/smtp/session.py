@@ -6,14 +6,10 @@ import logging
 from collections import deque
 from functools import lru_cache
 
-from ...mail.values import Envelope
-from ..actions import SPAM_LIMIT_REPLY
 from ..envelope import parse_path
-from ..signing import FIELD, relayed_signatures
 from . import xforward
 from .connection import SHUTTING_DOWN
 from .delivery import NEXT_HOP_FAILED, OK, Carrier, Transaction
-from .lines import with_crlf
 from .relay import HOSTNAME, Opening, RelayError
 from .wire import MAX_COMMAND, Reply
 
@@ -179,28 +175,6 @@ class ProxySession(Carrier):
         self._reset()
         self._greeted, self._lmtp, self._failure = True, lmtp, None
         return True
-
-
-class OutgoingSession(ProxySession):
-    async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:
-        envelope = xforward.envelope(self._client, transaction.sender, transaction.recipients)
-        user = transaction.sender  # XFORWARD does not tell the login
-        if await self._server.defers_user(user, envelope, len(message)):
-            return Reply(451, SPAM_LIMIT_REPLY)
-        signed = await self._signatures(message, envelope)
-        reply = await self._pass_on(transaction, *signed, message)
-        if reply.positive:  # or it would be counted again with each try
-            await self._server.sent(user, message, envelope)
-        return reply
-
-    async def _signatures(self, message: bytes, envelope: Envelope) -> list[bytes]:
-        signing = self._server.config().signing
-        if not signing.keys:
-            return []
-        if not envelope.client_address and self._client.get(b"SOURCE") == b"LOCAL":
-            envelope = envelope._replace(client_address="127.0.0.1")  # as a milter sees sendmail
-        values = await asyncio.to_thread(relayed_signatures, signing, message, envelope)
-        return [with_crlf(b"%s:%s\n" % (FIELD, value)) for value in values]
 
 
 @lru_cache(maxsize=8)

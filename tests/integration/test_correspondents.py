@@ -9,7 +9,7 @@ from mailsift.config.settings import Config, Features, Learning, Outgoing
 from mailsift.learning.correspondents import note_sent
 from mailsift.mail.evidence import Evidence
 from mailsift.mail.values import Envelope
-from mailsift.milter.smtp.proxy import OutgoingServer
+from mailsift.milter.smtp.outgoing import OutgoingServer
 from mailsift.model.scorer import blank_model
 from mailsift.pipeline import Pipeline
 from mailsift.policy.correspondents import Correspondents

@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-import re
 import smtplib
 
 import dkim
@@ -17,14 +16,16 @@ from cryptography.hazmat.primitives.serialization import (
 
 from mailsift.admin.signing_checkup import examine_signing
 from mailsift.config.file import load_config, parse_config
-from mailsift.config.settings import Signing
+from mailsift.config.settings import Rspamd, Signing
 from mailsift.config.signing import read_key, with_keys
 from mailsift.errors import MailsiftError
-from mailsift.mail.values import Envelope
-from mailsift.milter.signing import is_local, key_record, relayed_signatures, signatures
+from mailsift.mail.raw_fields import raw_fields
+from mailsift.milter.signing import NotSigned, key_record, keys_for
+from mailsift.milter.submitter import Submitter, submitter_of, take_login
 from tests.support.cli import mailsift, refusal
 from tests.support.dns import Stub, txt
 from tests.support.ports import free_port
+from tests.support.rspamd import HAM, Listener
 from tests.support.waiting import eventually
 
 RSA = rsa.generate_private_key(65537, 2048)
@@ -132,9 +133,13 @@ def test_bad_settings_are_refused(tmp_path, text, fault):
 def test_a_login_signs_only_for_a_domain_that_it_may_use(tmp_path, login, author, signer):
     text = '[signing.logins]\n"example.org" = ["Bob", "@example.net"]\n"bücher.example" = ["*"]\n'
     keys = entry() + entry("shop.example.org") + entry("bücher.example")
-    signing = with_keys(settings(tmp_path, text + keys)).signing
-    values = signatures(signing, f"From: {author}\r\n\r\nHi\r\n".encode(), Envelope(), login)
-    assert re.findall(r"\td=(.*?);", b"".join(values).decode()) == ([signer] if signer else [])
+    signing = with_keys(settings(tmp_path, text + keys))[0].signing
+    raw, submitter = f"From: {author}\r\n\r\nHi\r\n".encode(), Submitter("login", login)
+    if signer:
+        assert [key.domain for key in keys_for(signing, raw, submitter)] == [signer]
+    else:
+        with pytest.raises(NotSigned):
+            keys_for(signing, raw, submitter)
     assert "PRIVATE" not in repr(signing)
 
 
@@ -156,18 +161,62 @@ def test_a_login_signs_only_for_a_domain_that_it_may_use(tmp_path, login, author
     ],
 )
 def test_mail_is_local_only_if_every_hop_is_declared(client, received, local):
-    assert is_local(Signing(networks=("127.0.0.1", "10.0.0.0/24")), client, received) == local
-    assert not is_local(Signing(), client, received)
+    fields = [(b"Received", value) for value in received]
+    signing = Signing(networks=("127.0.0.1", "10.0.0.0/24"))
+    assert submitter_of(signing, None, client, fields.copy).kind == (
+        "local" if local else "unknown"
+    )
+    assert submitter_of(Signing(), None, client, fields.copy).kind == "unknown"
 
 
-def test_a_login_counts_only_in_the_field_of_this_queue_id(tmp_path):
-    signing = with_keys(settings(tmp_path, entry())).signing
-    raw = (
-        b"Received: from a (a [192.0.2.1])\r\n\t(Authenticated sender: ann@example.org)\r\n"
-        b"\tby mx (Postfix) with ESMTPSA id 1A\r\n"
-    ) + MAIL
-    counts = [len(relayed_signatures(signing, raw, Envelope(queue_id=i))) for i in ("1A", "2B", "")]
-    assert counts == [1, 0, 0]
+STRANGER = b"Received: from a (a [192.0.2.1]) by mx with ESMTP id 1\n"
+REDIRECT = b"X-Sieve: Pigeonhole\nX-Sieve-Redirected-From: eve@example.net\n"
+
+
+@pytest.mark.parametrize(
+    ("head", "kind"),
+    [
+        (b"Received: from a (a [127.0.0.1]) by mx with ESMTPSA id 1\n", "earlier"),
+        (b"Received: from a ([127.0.0.1] helo=a) by mx with esmtpa (Exim 4.96) id 1\n", "earlier"),
+        (b"Received: from a (a [127.0.0.1]) (authenticated bits=0) by mx with ESMTP\n", "earlier"),
+        (REDIRECT, "earlier"),
+        (REDIRECT + STRANGER, "earlier"),
+        (b"X-Sieve: Pigeonhole\n", "script"),
+        (STRANGER + REDIRECT, "unknown"),
+        (STRANGER.replace(b"ESMTP", b"ESMTPSA"), "unknown"),
+    ],
+)
+def test_the_whole_route_says_who_submitted_it(head, kind):
+    fields = raw_fields(head + MAIL)
+    signing = Signing(networks=("127.0.0.1",))
+    assert submitter_of(signing, None, "127.0.0.1", fields.copy).kind == kind
+
+
+def test_a_login_counts_only_in_the_top_field_and_with_this_queue_id():
+    line = b"\t(Authenticated sender: ann@example.org)\r\n"
+    raw = b"Received: from a (a [192.0.2.1])\r\n%s\tby mx (Postfix) with ESMTPSA id 1A\r\n" % line
+    assert take_login(raw + MAIL, "1A") == ("ann@example.org", raw.replace(line, b"") + MAIL)
+    for text, queue_id in ((raw, "2B"), (raw, None), (STRANGER + raw, "1A")):
+        assert take_login(text, queue_id) == (None, text)
+
+
+@pytest.mark.parametrize("claim", [{"User": "ann@example.org"}, {"IP": "127.0.0.1"}])
+def test_rspamds_port_signs_only_with_the_password(tmp_path, claim):
+    signing = with_keys(settings(tmp_path, f'signing.networks = ["127.0.0.1"]\n{entry()}'))[
+        0
+    ].signing
+    with Listener(HAM) as listener:
+        for password, given, status in ((None, "", 403), ("x", "", 401), ("x", "y", 401)):
+            listener.set(signing=signing, rspamd=Rspamd(password=password))
+            code, answer = listener.post(MAIL, claim | {"Password": given})
+            assert (code, answer["action"], "dkim-signature" in answer) == (
+                status,
+                "soft reject",
+                False,
+            )
+        assert listener.feedback.outgoing == []
+        value = listener.post(MAIL, claim | {"Password": "x"})[1]["dkim-signature"]
+    assert verifies(f"DKIM-Signature: {value}\r\n".encode() + MAIL, key_record(ED))
 
 
 def test_the_command_makes_a_key_once_and_prints_what_to_publish_and_to_set(tmp_path):
@@ -216,7 +265,7 @@ def test_doctor_finds_a_key_that_is_unused_exposed_or_out_of_reach(tmp_path):
     assert "No such file" in [*examine_signing(config)][-1].detail
 
 
-def test_the_daemon_follows_a_key_file_and_keeps_the_last_good_key(site):
+def test_the_daemon_follows_a_key_file_and_defers_while_it_is_bad(site):
     port, key = free_port(), site.folder / "key"
     key.write_bytes(saved(RSA))
     own = f'[outgoing]\nlisten = "127.0.0.1:{port}"\n[signing]\nnetworks = ["127.0.0.1"]\n'
@@ -227,13 +276,17 @@ def test_the_daemon_follows_a_key_file_and_keeps_the_last_good_key(site):
         with smtplib.SMTP("127.0.0.1", port, "client.example", timeout=30) as client:
             client.ehlo()
             client.docmd("XFORWARD", "SOURCE=LOCAL")
-            client.sendmail("ann@example.org", ["bob@example.net"], MAIL)
+            try:
+                client.sendmail("ann@example.org", ["bob@example.net"], MAIL)
+            except smtplib.SMTPDataError as error:
+                assert error.smtp_code == 451
+                return None
         raw = site.delivered[-1]
         return (b"a=rsa" in raw) == (private is RSA) and verifies(raw, key_record(private))
 
     assert signed_by(RSA)
     key.write_bytes(b"half a key")
     site.logged("not a private key")
-    assert signed_by(RSA)
+    eventually(lambda: signed_by(RSA) is None)
     key.write_bytes(base64.b64encode(SODIUM))
     eventually(lambda: signed_by(ED))

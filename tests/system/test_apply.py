@@ -232,8 +232,7 @@ def test_it_takes_over_from_rspamd_and_lists_what_it_could_not_take(host):
     left = host.run(f"{APPLY} --recall --digest").partition("Left to you")[2]
     for name in ("map LINKS", "'/a.*b/'", "greylist", "signing.networks"):
         assert name in left
-    assert "11332" not in host.run("postconf -Px; postconf -xh smtpd_milters")
-    assert host.run("postconf -xh non_smtpd_milters") == "inet:localhost:11332"  # it signs for cron
+    assert "11332" not in host.run("postconf -Px; postconf -xh smtpd_milters non_smtpd_milters")
     assert "SENDER_BLOCKED" in arrives(host, ANN, "Spam", "pest", "Hello", "a@pest.example")
     assert "X-Spam-Status: Yes" in arrives(host, BOB, "Spam", "caught", GTUBE)
     assert arrives(host, BOB, "Trash", "own")
@@ -248,9 +247,13 @@ def test_it_takes_over_from_rspamd_and_lists_what_it_could_not_take(host):
     assert "Nothing was changed" in host.run(APPLY)
 
 
-def test_mail_is_signed_with_rspamds_key(host):
-    call(host, "submit", ANN, BOB, "signed")
-    (message,) = eventually(lambda: call(host, "find", BOB, "INBOX", "signed"))
+@pytest.mark.parametrize("subject", ["signed", "cron"])
+def test_mail_is_signed_with_rspamds_key(host, subject):
+    if subject == "cron":
+        host.run(f"printf 'From: {ANN}\\nSubject: cron\\n\\nDone\\n' | sendmail {BOB}")
+    else:
+        call(host, "submit", ANN, BOB, subject)
+    (message,) = eventually(lambda: call(host, "find", BOB, "INBOX", subject))
     record = "".join(re.findall('"(.*?)"', host.run("cat /record"))).encode()
     records = {b"old._domainkey.shop.test.": record}
     assert dkim.verify(message.encode(), dnsfunc=lambda name, **_: records.get(name))
@@ -269,13 +272,15 @@ def test_mail_is_signed_with_rspamds_key(host):
             "asks mailsift 2 times",
         ),
         ("postconf -PX submission/inet/smtpd_milters", "there are keys, but submission/inet"),
+        ("postconf non_smtpd_milters=", "non_smtpd_milters does not name mailsift"),
+        ("sed -i '/^outgoing_m/s/=tempfail/=accept/' /etc/postfix/main.cf", "leaves unsigned"),
         (
             "sed -i s,/usr/bin/mailsift,/usr/local/bin/mailsift, "
             "/etc/dovecot/mailsift-bin/mailsift-learn",
             "exit status 127",
         ),
     ],
-    ids=["postscreen", "twice", "submission", "learn script"],
+    ids=["postscreen", "twice", "submission", "sendmail", "accept", "learn script"],
 )
 def test_doctor_names_a_cure_that_works(host, breakage, fault):
     host.run(breakage)

@@ -24,6 +24,7 @@ AWKWARD = {
     "utf8": "From: Zoë <zoe@example.org>\r\nSubject: ça va\r\n\r\nOui\r\n".encode(),
     "bounce": PLAIN,
     "large": HEAD + b"\r\n" + b"a line  of text \r\n" * 30_000,
+    "references": HEAD + b"References:" + b" <0123456789@example.org>" * 200 + b"\r\n\r\nHi\r\n",
     "subdomain": PLAIN.replace(b"@example.org", b"@news.example.org"),
 }
 CLAIM = b"Received: from a (a [127.0.0.1])\r\n\t(Authenticated sender: ann@example.org)\r\n"
@@ -127,16 +128,21 @@ def test_mail_that_a_filter_hands_back_from_loopback_is_signed_only_if_it_began_
     assert [name for name, raw in run.returned.items() if b"DKIM-Signature" in raw] == ["local"]
 
 
-@pytest.mark.parametrize(
-    "route", ["non_smtpd_milters=inet:127.0.0.1:11332", "content_filter=scan:[127.0.0.1]:10027"]
-)
-def test_mail_from_sendmail_is_signed_unless_it_came_from_outside(run, route, tmp_path):
-    setup = f"postconf -M 'pickup/unix=pickup unix n - n 60 1 pickup -o {route}'"
-    if "milters" in route:  # an option of cleanup, not of pickup
-        setup += f"\npostconf -e {route}"
+@pytest.mark.parametrize("trust", ["sendmail = true", 'networks = ["127.0.0.1"]'])
+@pytest.mark.parametrize("route", ROUTES)
+def test_mail_from_sendmail_is_signed_unless_it_came_from_outside(run, route, trust, tmp_path):
+    setup = "postconf -M 'pickup/unix=pickup unix n - n 60 1 pickup'\n"
+    if route == "milter":
+        guide = (needs.ROOT / "docs/guide/signing.md").read_text()
+        setup += re.search("postconf .*non_smtpd_milters.*", guide)[0]
+    else:
+        setup += "postconf -P 'pickup/unix/content_filter=scan:[127.0.0.1]:10027'"
     arrival = b"Received: from a (a [203.0.113.9])\r\n\tby mx.example.test (Postfix) id 1A\r\n"
     sent = {"cron": PLAIN, "redirected": arrival + PLAIN}
-    box = deliver(sent, setup, config=run.settings, ports={"sendmail": 0}).sendmail
+    config = run.settings.replace('networks = ["127.0.0.1"]', trust)
+    result = deliver(sent, setup, config=config, ports={"sendmail": 0, "loopback": 2528})
+    box = result.sendmail
+    assert (b"DKIM-Signature" in result.loopback["cron"]) == ("networks" in trust)
     verified = [dkimpy_accepts(r, run.records, tmp_path) for r in with_each_signature(box["cron"])]
     assert verified == [True, True]
     assert b"DKIM-Signature" not in box["redirected"]

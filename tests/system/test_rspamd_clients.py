@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from mailsift.config.settings import Actions, Signing, SigningKey
+from mailsift.config.settings import Actions, Rspamd, Signing, SigningKey
 from mailsift.mail.values import Envelope, Verdict
 from mailsift.milter.signing import key_record
 from tests.support import needs
@@ -80,9 +80,10 @@ def test_exim_refuses(exim, listener, monkeypatch):
     assert through_exim(exim, listener, monkeypatch) == REFUSED
 
 
-def through_opensmtpd_filter(listener, message, login=None):
+def through_opensmtpd_filter(listener, message, login=None, password=""):
     """The message that the filter hands back, and its last word. We play smtpd-filters(7)."""
-    command = [*unpacked("usr/libexec/opensmtpd/filter-rspamd"), "-url", f"http://{listener.where}"]
+    url = f"http://{password and f'smtpd:{password}@'}{listener.where}"
+    command = [*unpacked("usr/libexec/opensmtpd/filter-rspamd"), "-url", url]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command, env={"PATH": "/usr/bin:/bin"}, **pipes) as child:
 
@@ -148,9 +149,11 @@ def test_opensmtpds_filter_signs_our_own_mail(listener, login, network, top, sel
     keys = tuple(
         SigningKey(domain="example.org", selector=s, file="", secret=secret) for s in selectors
     )
-    listener.set(signing=Signing(keys=keys, networks=(network,)))
+    listener.set(signing=Signing(keys=keys, networks=(network,)), rspamd=Rspamd(password="secret"))
     text = top + "From: ann@example.org\nSubject: a\n\nhi"
-    message = through_opensmtpd_filter(listener, text, login)[0]
+    message = through_opensmtpd_filter(listener, text, login, "secret")[0]
+    if count:
+        assert through_opensmtpd_filter(listener, text, login)[1].startswith("reject|451")
     assert len(message.get_all("DKIM-Signature", [])) == count
     signed, record = dkim.DKIM(message.as_bytes()), key_record(key)
     assert all(signed.verify(n, lambda name, timeout: record) for n in range(count))

@@ -15,7 +15,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from mailsift.config.settings import Actions, Signing, SigningKey
+from mailsift.config.settings import Actions, Rspamd, Signing, SigningKey
 from mailsift.mail.evidence import Evidence
 from mailsift.milter.signing import key_record
 from tests.support import needs
@@ -43,7 +43,10 @@ def haraka(folder, plugin, port, resolver):
         "config/me": "mx.example.test",
         "config/host_list": "example.test",
         "config/auth_flat_file.ini": "[core]\nmethods=CRAM-MD5\n[users]\nann@example.org=secret",
-        "config/rspamd.ini": (SHIPPED / "rspamd.ini").read_text().replace("11333", str(port)),
+        "config/rspamd.ini": (SHIPPED / "rspamd.ini")
+        .read_text()
+        .replace("11333", str(port))
+        .replace("value =", "value = secret"),
         "plugins/mailsift.js": (SHIPPED / "mailsift.js").read_text(),
         "plugins/results.js": RESULTS,
         "plugins/queue/keep.js": (MODULES / "Haraka/plugins/queue/test.js").read_text()
@@ -108,7 +111,11 @@ def main(folder, plugin):
         seen["ham"] = [send(folder, source, forged) for source in (NAMED, NAMELESS, BROKEN)]
         seen["names"] = [envelope.client_name for _, envelope in ours.seen]
         ours.judge = SPAM
-        ours.set(actions=Actions(subject_tag="[SPAM]"), signing=signing("rsa"))
+        ours.set(
+            actions=Actions(subject_tag="[SPAM]"),
+            signing=signing("rsa"),
+            rspamd=Rspamd(password="secret"),
+        )
         seen["spam"] = send(folder, NAMED)
         seen["one key"] = send(folder, "127.0.0.1", login=True)
         ours.set(actions=Actions(reject=6), signing=signing("rsa", "ed"))
