@@ -35,3 +35,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     arc_dmarc_pass: bool = False  # a trusted sealer saw the From domain authenticated
     listings: tuple[Listing, ...] = ()
     unavailable: bool = False  # DNS failed or ran out of time, so some checks are missing
+
+    def unanswered(self) -> set[str]:
+        """Those of spf, dkim and dmarc that might have passed, had DNS answered."""
+        unknown = ("temperror", None) if self.unavailable else ("temperror",)
+        dkim = [None] if self.dkim is None else [each.result for each in self.dkim]
+        results = {"spf": [self.spf], "dkim": dkim, "dmarc": [self.dmarc]}
+        return {check for check, own in results.items() if any(each in unknown for each in own)}

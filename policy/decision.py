@@ -166,7 +166,20 @@ class Hearing:
         action = forced.action if forced else None
         if not (action or banned or case.is_test_spam) and gap <= 0 and self._has_taker(audience):
             action = "junk"
+        refusable = action == "reject" or (not action and total_points(reasons) >= threshold)
+        if refusable and (found.unsettled or (not forced and self._might_be_allowed(ruling))):
+            # Not accepted either, since a forger can make some lookups fail.
+            text = "DNS gave no answer, and with one a rule or a list might have let it through"
+            reasons.insert(1, Reason("NOT_REFUSED", 0.0, text))
+            action = "junk"
         return Outcome(reasons, threshold, action, banned)
+
+    def _might_be_allowed(self, ruling: Ruling) -> bool:
+        """Whether an entry names the sender, for whom SPF or DKIM might yet have vouched."""
+        case = self.case
+        if case.sender.vouched or not any(each.allowed for each in ruling.passed_over):
+            return False
+        return bool(case.evidence and case.evidence.unanswered() - {"dmarc"})
 
     def _has_taker(self, audience: Audience) -> bool:
         """Whether a member of an alias allows the sender, so that it must not be refused."""

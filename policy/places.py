@@ -28,6 +28,11 @@ class Places:
             self._found[place] = attempt(self._read, place) or []
         return self._found[place]
 
+    def is_unanswered(self, place: str) -> bool:
+        """Whether something else might stand there, had DNS answered."""
+        evidence, check = self.reading.evidence, "dkim" if place == "signer" else place
+        return evidence is not None and check in evidence.unanswered()
+
     def _read(self, place: str) -> list[str]:
         reading, route = self.reading, self.reading.route
         if place == "text":

@@ -29,6 +29,7 @@ class Findings(NamedTuple):
     reasons: list[Reason]  # of the rules with points
     forced: Forced | None
     passed_over: list[str]  # why a rule whose `when` held did not count
+    unsettled: bool = False  # an answer from DNS might have spared it a refusal
 
 
 class _Condition:
@@ -59,9 +60,17 @@ class _Conditions:
         places = sorted(values, key=lambda place: place in _SLOW)
         self.of_message = [_Condition(place, values[place]) for place in places]
         self.checksum = crc32(ascii(sorted(values.items())).encode())
+        self.checksum_if_open = crc32(b"unanswered", self.checksum)
 
     def match(self, places: Places) -> bool:
         return all(any(map(each.matches, places.at(each.place))) for each in self.of_message)
+
+    def is_open(self, places: Places) -> bool:
+        """Whether all holds but for what DNS did not answer."""
+        answered = [each for each in self.of_message if not places.is_unanswered(each.place)]
+        return len(answered) < len(self.of_message) and all(
+            any(map(each.matches, places.at(each.place))) for each in answered
+        )
 
     def name(self, addressee: Addressee) -> bool:
         if self.recipient is None:
@@ -71,6 +80,9 @@ class _Conditions:
 
     def hold(self, matched: frozenset[int], addressee: Addressee) -> bool:
         return (self.checksum in matched or not self.of_message) and self.name(addressee)
+
+    def might_hold(self, matched: frozenset[int], addressee: Addressee) -> bool:
+        return self.checksum_if_open in matched and self.name(addressee)
 
 
 def _reason_name(rule: Rule) -> str:
@@ -106,13 +118,20 @@ class Rules:
         self._by_recipient = [each for each in every if each.recipient]
 
     def match(self, places: Places) -> frozenset[int]:
-        """The checksums of the conditions that the message meets, whoever gets it."""
+        """The checksums of the conditions that the message meets, whoever gets it.
+
+        Conditions that might spare it, and that DNS has left open, have a checksum for that.
+        """
         matched = set()
-        for _, when, unless in self._rules:
+        for rule, when, unless in self._rules:
             if when.match(places):
                 matched.add(when.checksum)
                 if unless.match(places):
                     matched.add(unless.checksum)
+                elif rule.action == "reject" and unless.is_open(places):
+                    matched.add(unless.checksum_if_open)
+            elif rule.action == "accept" and when.is_open(places):
+                matched.add(when.checksum_if_open)
         return frozenset(matched)
 
     def naming(self, addressee: Addressee) -> tuple[bool, ...]:
@@ -122,9 +141,12 @@ class Rules:
     def apply(self, matched: frozenset[int], audience: Audience) -> Findings:
         """One copy serves all recipients, so a rule must hold for all of them to count in full."""
         users = set(audience) or {Addressee("")}
-        reasons, passed_over = [], []
+        reasons, passed_over, unsettled = [], [], False
         first: dict[Addressee, Rule] = {}  # the rule that forces an action, for each user
         for rule, when, unless in self._rules:
+            if rule.action in ("accept", "reject"):
+                sparing = when if rule.action == "accept" else unless
+                unsettled |= any(sparing.might_hold(matched, user) for user in users - first.keys())
             if not (met := [user for user in users if when.hold(matched, user)]):
                 continue
             held = [user for user in met if not (rule.unless and unless.hold(matched, user))]
@@ -142,7 +164,8 @@ class Rules:
             elif not why:
                 text = f"the local rule {rule.name} matches"
                 reasons.append(Reason(_reason_name(rule), rule.points or 0.0, text))
-        return Findings(reasons, _for_all([first.get(user) for user in sorted(users)]), passed_over)
+        forced = _for_all([first.get(user) for user in sorted(users)])
+        return Findings(reasons, forced, passed_over, unsettled)
 
 
 def _for_all(rules: list[Rule | None]) -> Forced | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from mailsift.cli.check import check
 from mailsift.config.file import load_config, parse_config
@@ -17,6 +18,7 @@ from mailsift.mail.values import GTUBE, Envelope, Reason
 from mailsift.model.lessons import Say
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.policy.decision import Learned
+from mailsift.policy.refusal import Refusal
 from mailsift.reloading import Reloader
 from mailsift.service.snapshot import read_snapshot, write_snapshot
 from tests.support.made_files import carrying, pdf, qr_code, zipped
@@ -224,3 +226,46 @@ def test_check_gives_the_shared_verdict_and_each_users_own(tmp_path):
         (["a@x.test"], "reject"),
         (["b@x.test"], None),
     ]
+
+
+NO_DNS = Evidence(spf="temperror", dmarc="temperror", unavailable=True)
+NO_KEY = Evidence(spf="fail", dkim=(Signature("temperror", "example.org"),), unavailable=True)
+UNSIGNED = Evidence(spf="fail", dkim=(), dmarc="fail")
+REFUSE = '[[rules]]\nname = "no"\naction = "reject"\nwhen.from = "example.org"\n'
+ACCEPT = '[[rules]]\nname = "yes"\naction = "accept"\nwhen.signer = "example.org"\n'
+SCORE = 'actions.reject = 15\n[[rules]]\nname = "p"\npoints = 50\npattern = "minutes"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "evidence", "refused"),
+    [
+        (f'{REFUSE}unless.dmarc = "pass"', NO_DNS, False),
+        (f'{REFUSE}unless.spf = "pass"', NO_DNS, False),
+        (f'{REFUSE}unless.signer = "example.org"', NO_KEY, False),
+        (ACCEPT + REFUSE, NO_DNS, False),
+        (SCORE + ACCEPT, NO_KEY, False),
+        (f'senders.allow = ["example.org"]\n{SCORE}', NO_DNS, False),
+        (f'senders.trusted = ["example.org"]\n{SCORE}', NO_DNS, False),
+        # No answer could have spared these.
+        (f'{REFUSE}unless.dmarc = "pass"', UNSIGNED, True),
+        (f'{REFUSE}unless.dmarc = "pass"', replace(UNSIGNED, unavailable=True), True),
+        (f'{REFUSE}unless.spf = "pass"', NO_KEY, True),
+        (f'{REFUSE}unless = {{ dmarc = "pass", helo = "other" }}', NO_DNS, True),
+        (f'{REFUSE}unless = {{ dmarc = "pass", recipient = "y.test" }}', NO_DNS, True),
+        (REFUSE + ACCEPT, NO_DNS, True),
+        (f'senders.allow = ["example.org"]\n{REFUSE}', NO_DNS, True),
+        (f'senders.allow = ["other.example"]\n{SCORE}', NO_DNS, True),
+    ],
+)
+def test_mail_that_an_answer_from_dns_might_have_spared_is_junked_and_not_refused(
+    text, evidence, refused
+):
+    verdict = judge(text, evidence=evidence)
+    assert verdict.spam
+    assert Refusal(settings(text)).by_all(verdict, ENVELOPE.recipients) == refused
+    assert ("NOT_REFUSED" in [reason.name for reason in verdict.reasons]) != refused
+
+
+def test_a_failure_of_dns_junks_no_good_mail():
+    verdict = judge(f'senders.allow = ["example.org"]\n{ACCEPT}', evidence=NO_DNS)
+    assert (verdict.spam, verdict.action) == (False, None)
