@@ -57,8 +57,13 @@ def _is_vouched(store: Store, config: Config, user: str, entry: str) -> bool:
         if each["address"] == entry
         or f".{each['address'].rpartition('@')[2]}".endswith(f".{entry}")
     ]
+    lacked = False
     for each in own[:20]:
         row = entry_numbered(store, each["id"])
-        if row and vouches_for(evidence_from(row["evidence"]), each["address"].rpartition("@")[2]):
+        evidence = evidence_from(row["evidence"]) if row else None
+        if vouches_for(evidence, each["address"].rpartition("@")[2]):
             return True
-    return not own and (config.dns.enabled or bool(config.authentication.trusted_ids))
+        # Neither a forgery nor a failure of DNS shows what the real sender has.
+        unsure = evidence and ("fail" in (evidence.spf, evidence.dmarc) or evidence.unanswered())
+        lacked |= not unsure
+    return not lacked and (config.dns.enabled or bool(config.authentication.trusted_ids))

@@ -16,6 +16,7 @@ from ..store.secret import secret_of
 from .items import item_of
 from .links import link, token_for
 from .rendering import render
+from .residents import Residents
 from .words import Languages
 
 MOST_LISTED = 30
@@ -38,7 +39,7 @@ class Digests:
     def due(self, only: str | None = None) -> list[Digest]:
         """One user who is named gets theirs, however often they have asked for it."""
         config, now, found = self._config, time.time(), []
-        everyones = people.all_choices(self._store)
+        everyones, residents = people.all_choices(self._store), Residents(self._store, config)
         honeypots = {*map(str.lower, config.learning.honeypots)}
         for user, mail in sorted(
             junked(self._store, now - _MOST_DAYS * _DAY, bool(config.delivery)).items()
@@ -55,6 +56,7 @@ class Digests:
                 and mail
                 and is_address(user)
                 and user not in honeypots
+                and residents.include(user, mail)
             ):
                 found.append(Digest(user, own, mail))
         return found

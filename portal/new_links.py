@@ -16,6 +16,7 @@ from ..store.database import DEADLINE, Store
 from ..store.secret import secret_of
 from .actions import recent_mail
 from .links import DAYS, link, token_for
+from .residents import Residents
 from .words import Words
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class NewLinks:
             return
         try:
             with Store(config.store_place, 3.0, DEADLINE) as store:
-                if not (_is_ours(store, user) and people.claim_link(store, user, PAUSE)):
+                if not (_is_ours(store, config, user) and people.claim_link(store, user, PAUSE)):
                     return
                 secret = secret_of(store)
             self._sent.append(now)
@@ -60,6 +61,7 @@ class NewLinks:
             log.warning("cannot send a link to %s: %s", user, error)
 
 
-def _is_ours(store: Store, user: str) -> bool:
+def _is_ours(store: Store, config: Config, user: str) -> bool:
     chosen = people.choices_of(store, user) != people.Choices() or people.entries_of(store, user)
-    return bool(chosen or recent_mail(store, user))
+    mail = recent_mail(store, user)
+    return bool(chosen or mail) and Residents(store, config).include(user, mail)

@@ -46,6 +46,16 @@ def mail_of(store: Store, user: str, since: float) -> list[Received]:
     return sorted(found, key=lambda each: -each["time"])
 
 
+def has_copies(store: Store, user: str) -> bool:
+    return bool(store.rows("SELECT 1 FROM copies WHERE mailbox = ? LIMIT 1", user))
+
+
+def clients_for(store: Store, domain: str | None) -> list[str | None]:
+    """Some of the clients that have handed in mail for this domain, or with None for any."""
+    query = "SELECT DISTINCT client FROM journal WHERE recipients LIKE ? LIMIT 1000"
+    return [client for (client,) in store.rows(query, f'%@{domain}"%' if domain else "%")]
+
+
 def junked(store: Store, since: float, by_stage: bool) -> dict[str, list[Received]]:
     """By mailbox, what has gone to Junk after its last digest, and after that time.
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from mailsift.errors import MailsiftError
 from mailsift.learning.own_lists import put_on_list
 from mailsift.mail.addresses import Person
+from mailsift.mail.evidence import Evidence
 from mailsift.portal import links
 from mailsift.portal.digest import Digests
 from mailsift.portal.server import serve_portal
@@ -101,6 +102,26 @@ def test_a_digest_lists_the_likeliest_first_and_counts_sure_spam_once(ours, serv
     office.junked(worth(12, "Later", 1), ANN)
     send_digests(office)
     assert server.mail[1]["Subject"] == "One message went to your Junk folder"
+
+
+@pytest.mark.parametrize("client", ["127.0.0.1", "10.0.0.7"])
+def test_no_digest_goes_to_an_outsider_whom_a_program_of_ours_wrote_to(ours, server, client):
+    office = ours(stage=False)
+    office.junked(invoice(1), ANN)
+    office.client = client
+    assert office.junked(worth(12, "Oak"), "customer@elsewhere.example", BOB)
+    send_digests(office)
+    assert [mail["To"] for mail in server.mail] == [BOB]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_digests_go_out_where_mail_comes_through_a_relay(ours, server, named):
+    office = ours('trusted_networks = ["10.0.0.7"]\n' * named, stage=False)
+    if named:
+        office.junked(invoice(1), "kim@branch.test")
+    office.client = "10.0.0.7"
+    office.junked(worth(12, "Oak"), ANN)
+    assert send_digests(office) == (1, [])
 
 
 def test_a_user_chooses_how_often_and_in_which_language(ours, server, monkeypatch):
@@ -271,6 +292,36 @@ def test_a_new_link_goes_only_to_a_real_mailbox_and_the_answer_is_the_same(ours,
     assert (len(answers), [mail["To"] for mail in server.mail]) == (1, [ANN, BOB])
     token = re.search(r"t=(\S+)", server.mail[0].get_content())[1]
     assert "Invoice 1" in ask(ANN, token=token).text
+
+
+def test_an_outsider_whom_a_program_of_ours_wrote_to_gets_no_link(ours, page, server):
+    ask = page(office := ours())
+    office.junked(invoice(1), ANN)
+    office.client = "127.0.0.1"
+    office.arrive(invoice(2), "customer@elsewhere.example")
+    for name in ("customer@elsewhere.example", ANN):
+        ask(ANN, {"address": name}, "old")
+    eventually(lambda: server.mail)
+    assert server.mail[0]["To"] == ANN
+
+
+@pytest.mark.parametrize(
+    ("earlier", "forgery_is_junked"),
+    [
+        (Evidence(spf="fail", dkim=(), dmarc="fail"), True),
+        (Evidence(spf="temperror", unavailable=True), True),
+        (Evidence(spf="none", dkim=(), dmarc="none"), False),
+    ],
+)
+def test_only_mail_that_plainly_lacks_spf_and_dkim_lets_a_user_allow_without_them(
+    ours, earlier, forgery_is_junked
+):
+    office = ours(f'authentication.trusted_ids = ["mx.firm.test"]\n{SUSPECT}')
+    office.evidence = lambda _: earlier
+    office.junked(invoice(1), ANN)
+    put_on_list(office.store, office.config, ANN, SUPPLIER, allow=True)
+    office.evidence = lambda _: Evidence(spf="none", dkim=(), dmarc="none")
+    assert bool(office.junked(invoice(2), ANN)) == forgery_is_junked
 
 
 def test_export_and_erasure_cover_what_a_user_has_chosen(ours):

@@ -80,6 +80,7 @@ class Office:
         self.text = f'state_dir = "{folder}/state"\ndecision.threshold = 5\n{listeners}{settings}'
         self.config = parse_config(self.text.encode(), folder / "mailsift.toml")
         self.store, self.stage = store, stage
+        self.client, self.evidence = "93.184.216.34", signed  # of the mail that arrives
         self.load()
 
     def load(self):
@@ -90,8 +91,8 @@ class Office:
         """The milter's verdict, which is journalled."""
         Follower().follow(self.pipeline, self.store)
         queue_id = f"Q{time.monotonic_ns()}"
-        self.envelope = Envelope("a@mail.example", recipients, "93.184.216.34", queue_id=queue_id)
-        verdict = self.pipeline.judge(raw, self.envelope, evidence=signed(raw))
+        self.envelope = Envelope("a@mail.example", recipients, self.client, queue_id=queue_id)
+        verdict = self.pipeline.judge(raw, self.envelope, evidence=self.evidence(raw))
         entries = [Entry(time.time(), "milter", self.envelope, verdict, fate_of(verdict))]
         write_entries(self.store, entries)
         traces.write_traces(self.store, entries)
