@@ -103,6 +103,9 @@ def _set_access(descriptor: int, target: Path) -> None:
         with contextlib.suppress(PermissionError):  # only root can give a file away
             os.fchown(descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
         os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-    else:
-        # We cannot know who will read it; the folder's mode decides who gets this far.
+    elif os.geteuid() == 0:
+        # We cannot know which service will read it; the folder's mode decides who gets this far.
         os.fchmod(descriptor, 0o644)
+    else:
+        # A model or a report tells of the user's mail. A set-group-ID folder is for sharing.
+        os.fchmod(descriptor, 0o640 if folder.st_mode & stat.S_ISGID else 0o600)

@@ -97,6 +97,19 @@ def test_training_before_the_service_ever_ran(public, strict_umask):
     assert can_read("daemon", public / "state/model")
 
 
+@pytest.mark.parametrize(("folder_mode", "mode"), [(0o755, 0o600), (0o2755, 0o640)])
+def test_a_users_own_model_is_kept_from_the_other_users(public, folder_mode, mode):
+    give(public, "daemon", folder_mode)
+    os.seteuid(pwd.getpwnam("daemon").pw_uid)
+    try:
+        write_atomically(public / "model", b"private")
+    finally:
+        os.seteuid(0)
+    assert can_read("daemon", public / "model")
+    assert not can_read("nobody", public / "model")
+    assert (public / "model").stat().st_mode & 0o777 == mode
+
+
 def test_a_replaced_file_keeps_the_access_that_the_admin_gave_it(public, strict_umask):
     model = public / "model"
     model.touch()
