@@ -28,7 +28,10 @@ def data(setup: Setup, to_export: str | None, to_erase: str | None) -> None:
         store_path(config.state_dir).stat()  # a wrong folder must not look like an empty store
     counts: Counter[str] = Counter()
     # The outbox first, or its rows could move to the store behind our back.
-    for place in filter(store_exists, (outbox_of(config), config.store_place)):
+    places = [outbox_of(config), config.store_place]
+    if to_erase and config.store:
+        places.insert(1, config.state_dir)  # what `share` has copied, and could copy again
+    for place in filter(store_exists, places):
         with Store(place) as store:
             if to_export:
                 for row in export(store, person):

@@ -44,7 +44,7 @@ def share(setup: Setup, force: bool) -> None:
     rows = ", ".join(f"{table} {count:,}" for table, count in counts.items() if count)
     click.echo(printable(f"Now in {shared.name}: {rows or 'no rows, as there were none'}."))
     click.echo(outcome)
-    click.echo(printable(f"{own.name} is no longer used; `data --erase` does not reach it."))
+    click.echo(printable(f"{own.name} is no longer used, and may be removed."))
 
 
 def _copy_model(config: Config, own: Store, shared: Store, force: bool) -> str:

@@ -129,6 +129,18 @@ def test_copying_twice_changes_nothing(store, tmp_path):
 
 
 @cluster
+def test_erasure_reaches_the_store_that_share_left_behind(postgres, tmp_path):
+    settings(tmp_path)("learn", "--spam", "--user", "kim@firm.test", "-", stdin=letter(True))
+    node = settings(tmp_path, postgres.database())
+    node("share")
+    assert node("data", "--export", "kim@firm.test").stdout.count(b"\n") == 1
+    assert node("data", "--erase", "kim@firm.test").returncode == 0
+    assert b"kim@firm.test" not in (tmp_path / "state/store.sqlite").read_bytes()
+    node("share")
+    assert node("data", "--export", "kim@firm.test").stdout == b""
+
+
+@cluster
 def test_share_merges_two_machines_and_the_first_model_stays(postgres, tmp_path):
     url, index = postgres.database(), write_corpus(tmp_path, range(20))
     assert "no shared store" in refusal(settings(tmp_path / "a")("share"))
