@@ -13,6 +13,9 @@ from ..mail.mime import Message
 # What delivery wrote goes before what the sender did.
 _FIELDS = (("delivered-to", "x-original-to", "envelope-to"), ("to", "cc"))
 _ADDRESS = re.compile(r"(?<![^\s<,;:\"'])[^\s<>,;:\"'@]{1,64}@[\w.-]{1,253}")
+_DELIVERED = re.compile(rb"(?im)^(?:delivered-to|envelope-to):[ \t]*([^\s<>,@]+@[\w.-]+)\s*$")
+_END_OF_OURS = re.compile(rb"(?im)^(?:(received):|\r?$)")
+_TOP = 8192  # bytes in which a delivery's own fields are looked for
 
 
 class Addressee(NamedTuple):
@@ -41,6 +44,13 @@ def users_in(audience: Audience) -> list[str]:
 def mailboxes_in(message: Message, *fields: str) -> list[str]:
     text = " ".join(message.first.get(field, "") for field in fields)
     return [*map(mailbox_of, _ADDRESS.findall(text))]
+
+
+def delivered_to(raw: bytes) -> str:
+    """The address that stands above the first Received field, where no sender can put it."""
+    end = _END_OF_OURS.search(raw, 0, _TOP)
+    found = _DELIVERED.search(raw, 0, end.start()) if end and end[1] else None
+    return found[1].decode(errors="replace") if found else ""
 
 
 def user_named(name: str, message: Message) -> str:

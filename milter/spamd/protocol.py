@@ -12,10 +12,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...config.settings import Actions
+from ...mail.addresses import login_of
 from ...mail.mime import Message
 from ...mail.subject_tag import tagged_subject
 from ...mail.tagging import shown_scores, subject_tag, tagged_parts, verdict_fields
 from ...mail.values import Envelope, Verdict
+from ...policy.users import delivered_to
 
 MAX_HEAD_BYTES = 8192
 INFLATE_BYTES = 256 * 1024  # at one step
@@ -161,6 +163,9 @@ def open_envelope(request: Request) -> tuple[bytes, Envelope]:
         envelope = Envelope(sender, tuple(recipients.split(", ")))
     if _ADDRESS.fullmatch(user := request.headers.get("user", "")):
         envelope = envelope._replace(recipients=(user,))
+    # spamc sends the name of its account, which may be a service's that filters for everyone.
+    elif user and not envelope.recipients and login_of(to := delivered_to(message)) == user.lower():
+        envelope = envelope._replace(recipients=(to,))
     return message, envelope
 
 

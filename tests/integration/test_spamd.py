@@ -80,6 +80,25 @@ def test_a_bad_request_is_refused_with_its_cause(data, cause):
     assert cause in parse(data)
 
 
+RECEIVED = b"Received: from a.example (a.example [203.0.113.9]) by mx.example.org\n"
+
+
+@pytest.mark.parametrize(
+    ("top", "recipients"),
+    [
+        (b"From a@b Mon\nDelivered-To: Sam+x@example.org\n" + RECEIVED, ("Sam+x@example.org",)),
+        (b"Envelope-to: sam@example.org\r\n" + RECEIVED, ("sam@example.org",)),
+        (b"Delivered-To: ann@example.org\n" + RECEIVED, ()),  # the account serves others
+        (RECEIVED + b"Delivered-To: sam@unfiltered.example\n", ()),  # the sender wrote it
+        (b"Delivered-To: sam@unfiltered.example\n", ()),
+        (b"\nDelivered-To: sam@unfiltered.example\n" + RECEIVED, ()),
+    ],
+)
+def test_a_plain_user_name_counts_if_the_mail_was_delivered_to_it(top, recipients):
+    _, envelope = open_envelope(parse(request("PROCESS", top + MESSAGE, "User: sam")))
+    assert envelope.recipients == recipients
+
+
 def test_the_envelope_is_believed_only_where_exim_puts_it():
     def opened(message, *headers, version="1.2"):
         return open_envelope(parse(request("REPORT", message, *headers, version=version)))

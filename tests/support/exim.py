@@ -8,7 +8,7 @@ from tests.support import needs
 
 UNPACKED = needs.ROOT / "build" / "exim"
 SNIPPETS = needs.ROOT / "integrations" / "exim"
-DEFERRED = b"451 4.3.2 mailsift is too busy"
+DEFERRED = b"451 4.3.2 mailsift cannot scan"
 REFUSED = b"550 5.7.1 This message was refused as spam"
 # Mail is only queued, and nothing is looked up: there is no router, and no host_lookup.
 CONFIG = """\

@@ -13,6 +13,7 @@ from mailsift.mail.tagging import verdict_fields
 from mailsift.mail.values import Envelope, Reason, Verdict
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline
+from tests.support import exim as support
 from tests.support.cli import letter, mailsift
 from tests.support.exim import DEFERRED, REFUSED
 from tests.support.spamd import OFFLINE, Spamd
@@ -63,10 +64,21 @@ def test_authenticated_mail_is_left_alone(exim):
     assert verdicts(queued) == verdicts(FORGED)
 
 
-def test_mail_goes_on_while_mailsift_is_down(exim):
+def test_only_users_own_mail_is_taken_while_mailsift_is_down(exim):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        assert verdicts(exim.receive(deaf.getsockname(), FORGED + letter(True))) == []
+        assert exim.receive(deaf.getsockname(), letter(True)) == DEFERRED
+        assert b"Subject:" in exim.receive(deaf.getsockname(), letter(True), "-oMaa", "plain")
+
+
+def test_in_a_trial_mail_goes_on_as_it_came_while_mailsift_is_down(exim, monkeypatch):
+    for name in ("main.conf", "acl.conf"):
+        text = (support.SNIPPETS / name).read_text()
+        (exim.folder / name).write_text(text.replace("mailsift = defer", "mailsift = shadow"))
+    monkeypatch.setattr(support, "SNIPPETS", exim.folder)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert verdicts(exim.receive(deaf.getsockname(), FORGED + letter(True))) == verdicts(FORGED)
 
 
 def test_mail_that_load_kept_from_a_scan_is_deferred(exim):
@@ -76,10 +88,9 @@ def test_mail_that_load_kept_from_a_scan_is_deferred(exim):
 
 def test_a_verdict_of_any_name_is_removed(exim):
     fields = b"x-SPAM-Verdict : good\n\tmail\nX-Spam_Other: 1\nX-Spam-Prev-Subject: kept\n"
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        copy = exim.receive(deaf.getsockname(), fields + letter(True)).lower()
-    assert copy.count(b"x-spam") == 1 and b"x-spam-prev-subject: kept" in copy
+    with Spamd(Verdict.failed("error")) as spamd:
+        copy = exim.receive(spamd.address, fields + letter(True))
+    assert [name for name, _ in verdicts(copy)] == ["X-Spam-Prev-Subject", "X-Spam-Status"]
 
 
 @pytest.mark.parametrize("spam", [False, True])
