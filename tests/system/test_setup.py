@@ -114,6 +114,30 @@ def test_the_milter_is_named_as_postfix_finds_it(folder, listen, spelled, chroot
     assert (b"chroot" in result.stderr) == chroot_note
 
 
+def after_the_milter_snippet(folder, *services):
+    """Its exit status, and the options in master.cf."""
+    needs.program("postconf")
+    (folder / "main.cf").write_text("smtpd_milters = inet:localhost:8891\n")
+    (folder / "master.cf").write_text("".join(f"{service}\n" for service in services))
+    script = printed(folder, MILTER, "postfix").replace("postfix reload", ":")
+    environment = os.environ | {"MAIL_CONFIG": str(folder)}
+    status = subprocess.run(["sh", "-c", script], env=environment).returncode
+    options = subprocess.check_output(["postconf", "-P"], env=environment, text=True)
+    return status, options.splitlines()
+
+
+def test_the_milter_snippet_finds_the_server_behind_postscreen(folder):
+    services = "smtp inet n - n - 1 postscreen", "smtpd pass - - n - - smtpd"
+    options = ["smtpd/pass/smtpd_milters = $incoming_milters"]
+    assert after_the_milter_snippet(folder, *services) == (0, options)
+
+
+def test_the_milter_snippet_does_not_drop_the_ports_own_milters(folder):
+    service = "smtp inet n - n - - smtpd -o smtpd_milters=inet:localhost:7357"
+    options = ["smtp/inet/smtpd_milters = inet:localhost:7357"]
+    assert after_the_milter_snippet(folder, service) == (1, options)
+
+
 def test_a_trial_in_shadow_mode_defers_no_mail(folder):
     result = setup(folder, "[milter]\n[actions]\nshadow = true\n", "postfix")
     assert b"default_action=accept }" in result.stdout and b"retry" not in result.stdout
