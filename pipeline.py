@@ -185,9 +185,16 @@ class Pipeline:
 
         With a `pace`, it takes turns with other scans, within `limits.scan_time`.
         """
+        found = await self.study(raw, envelope, pace, arriving)
+        return found.verdict if isinstance(found, Examined) else found
+
+    async def study(
+        self, raw: bytes, envelope: Envelope, pace: Pace | None = None, arriving: bool = True
+    ) -> Examined | Verdict:
+        """As `scan`, with what was read. A bare verdict says why the message is unscanned."""
         work = PacedWork(pace, len(raw), self.config.limits.scan_time) if pace else Work()
         try:
-            return (await self._examine(work, raw, envelope, None, arriving)).verdict
+            return await self._examine(work, raw, envelope, None, arriving)
         except Overloaded:
             return self.failed(OVERLOADED)
         except Stuck:

@@ -40,6 +40,11 @@ def unwrap(
     return [each for each in reported if local or (judge and judge(each))] or [raw]
 
 
+def passes_mail_on(message: Message) -> bool:
+    """Whether it has the form of a forward, attached or inline. Any sender can give it that."""
+    return bool(_FORWARD.match(message.header("subject")[:100]) or _attached(message.root))
+
+
 def _is_automatic(message: Message) -> bool:
     """Bounces and lists' digests enclose mail too, but accuse nobody."""
     first = message.first

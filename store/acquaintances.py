@@ -112,6 +112,12 @@ def bombs(store: Store) -> list[tuple[int, str]]:
     return [*map(tuple, store.rows(query, time.time()))]
 
 
+def has_any(store: Store, mailboxes: Iterable[str]) -> bool:
+    """Whether mail has come in for one of them."""
+    query = "SELECT 1 FROM acquaintances WHERE mailbox = ? LIMIT 1"
+    return any(store.rows(query, mailbox) for mailbox in mailboxes)
+
+
 def known_to(store: Store, mailbox: str) -> list[Row]:
     """The domains that it has had ordinary mail from, and the senders of its good samples."""
     return store.rows(

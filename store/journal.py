@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..mail.evidence import Evidence
 from ..mail.values import Envelope, Fate, Heading, Verdict
-from . import acquaintances, incidents, nodes, outgoing, recalled
+from . import acquaintances, habits, incidents, nodes, outgoing, recalled
 from .caught import CAUGHT_DAYS
 from .correspondents import ADDRESS, MESSAGE_ID
 from .database import Store, insertion
@@ -96,6 +96,7 @@ def prune(store: Store, journal_days: int, now: float | None = None) -> bool:
             ("outgoing", outgoing.KEPT_DAYS),
         ):
             db.execute(f"DELETE FROM {table} WHERE time < ?", [now - days * _DAY])
+        habits.prune(db, now)
         for kind in (ADDRESS, MESSAGE_ID):
             query = "DELETE FROM correspondents WHERE time < ? AND kind = ?"
             db.execute(query, (now - kind.days * _DAY, kind.name))

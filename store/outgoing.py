@@ -35,11 +35,6 @@ def count(store: Store, user: str, outcome: Outcome) -> None:
         )
 
 
-def spam_last_hour(store: Store, user: str) -> int:
-    query = "SELECT coalesce(sum(spam), 0) FROM outgoing WHERE user = ? AND time > ?"
-    return int(store.rows(query, user, time.time() - HOUR)[0][0])
-
-
 def deferred_lately(store: Store) -> list[str]:
     query = "SELECT DISTINCT user FROM outgoing WHERE deferred > 0 AND time > ?"
     return [user for (user,) in store.rows(query, time.time() - HOUR)]

@@ -46,6 +46,8 @@ _TABLES = {
     "imap_folders": ("user",),
     "imap_messages": ("user",),
     "outgoing": ("user",),
+    "submissions": ("user",),
+    "addressees": ("user", "address"),
 }
 _WITH_MAIL = ("lessons", "samples", "caught")
 _END_OF_HEAD = re.compile(rb"(?:\A|\n)\r?\n")

@@ -179,10 +179,23 @@ MIGRATIONS = (
     ALTER TABLE copies ADD COLUMN banned INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX copies_by_mailbox ON copies (mailbox, time)
     """,
+    """
+    CREATE TABLE addressees (
+        user TEXT NOT NULL, address TEXT NOT NULL, time REAL NOT NULL, since REAL,
+        spammed REAL NOT NULL, PRIMARY KEY (user, address)
+    ) WITHOUT ROWID;
+    CREATE INDEX addressees_by_time ON addressees (user, time);
+    CREATE TABLE submissions (
+        user TEXT NOT NULL, id TEXT NOT NULL, time REAL NOT NULL, weight REAL NOT NULL,
+        likeness BLOB, gone INTEGER NOT NULL, PRIMARY KEY (user, id)
+    ) WITHOUT ROWID;
+    CREATE INDEX submissions_by_time ON submissions (user, time)
+    """,
 )
 
 _KEYS = {
     "acquaintances": ("mailbox", "domain"),
+    "addressees": ("user", "address"),
     "aliases": ("address", "mailbox"),
     "copies": ("key", "queue_id", "mailbox"),
     "correspondents": ("user", "kind", "value"),
@@ -194,6 +207,7 @@ _KEYS = {
     "outgoing": ("user", "time"),
     "people": ("user",),
     "recalled": ("user", "guid"),
+    "submissions": ("user", "id"),
 }
 
 

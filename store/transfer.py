@@ -15,7 +15,7 @@ from .schema import key_of
 Columns = dict[str, Any]
 
 DEPOSITED = ("forgotten", "lessons", "correspondents", "caught")  # all that an outbox gets
-JOURNAL = ("journal", "copies", "aliases", "acquaintances")
+JOURNAL = ("journal", "copies", "aliases", "acquaintances", "addressees")
 CHOSEN = ("people", "entries")
 IMAP = ("imap_folders", "imap_messages")
 

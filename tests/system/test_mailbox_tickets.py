@@ -84,29 +84,29 @@ def test_behind_an_alias_each_mailbox_gets_what_it_asked_for(seen):
 
 
 def test_a_login_is_deferred_past_the_limit_whatever_sender_it_gives(seen):
-    assert seen["by milter"] == [250] * 5 + [451]
+    assert seen["by milter"] == [250] * 3 + [451]
     assert seen["afterwards"] == [451, 250]
     assert seen["after a restart"] == 451
 
 
 def test_past_the_limit_the_listener_leaves_mail_in_the_queue(seen):
-    assert len(seen["copies"]["listener"]) == 5
+    assert len(seen["copies"]["listener"]) == 3
     assert seen["queue"] == ["deferred"]
 
 
 @pytest.mark.parametrize("case", ["own", "stolen", "listener"])
-def test_outgoing_mail_passes_untouched(seen, case):
+def test_good_mail_and_mail_for_outsiders_pass_untouched(seen, case):
     for copy in seen["copies"][case]:
         assert re.findall(r"(?m)^X-Spam.*", copy) == ["X-Spam-Flag: forged"]
         assert letter(False).decode().partition("\n\n")[2] in copy
 
 
 def test_outgoing_mail_is_shown_by_user(seen):
-    assert "eve: 5 sent in 24 hours, 5 spam (5 in the last hour), 2 deferred" in seen["shown"]
-    assert seen["status"]["outgoing"] == {"ham": 2, "spam": 5, "unscanned": 0, "deferred": 2}
-    assert 'mailsift_outgoing_total{verdict="spam"} 5.0' in seen["metrics"]
+    assert "eve: 3 sent in 24 hours, 3 spam (3 in the last hour), 2 deferred" in seen["shown"]
+    assert seen["status"]["outgoing"] == {"ham": 2, "spam": 3, "unscanned": 0, "deferred": 2}
+    assert 'mailsift_outgoing_total{verdict="spam"} 3.0' in seen["metrics"]
     assert "eve" not in re.findall(r"\w+", seen["metrics"])
-    assert seen["log"].count("warning: outgoing=spam user=eve ") == 5
+    assert seen["log"].count("warning: outgoing=spam user=eve ") == 3
     assert seen["log"].count("warning: outgoing=deferred user=eve ") == 2
 
 

@@ -88,11 +88,11 @@ def taken_over(seen):
     with daemon(f"milter = {{}}\nmetrics = {{}}\n{TAKEN_OVER}"):
         send(2528, "own", "alice", GOOD, "bob", "bob@example.test")
         seen["by milter"] = [
-            send(2528, "stolen", "alice", SPAM, login, f"{number}@example.org")
-            for number, login in enumerate(["eve", "Eve"] * 3)
+            send(2528, "stolen", f"stranger{number}", SPAM, login, f"{number}@example.org")
+            for number, login in enumerate(["eve", "Eve"] * 2)
         ]
         seen["afterwards"] = [send(2528, "later", "alice", GOOD, name) for name in ("eve", "bob")]
-        wait_until("the counts", lambda: [s["messages"] for s in status()["senders"]] == [5, 2], 30)
+        wait_until("the counts", lambda: [s["messages"] for s in status()["senders"]] == [3, 2], 30)
         seen["status"] = status()
         seen["shown"] = mailsift("status", "--config", CONFIG).stdout.decode()
         with urllib.request.urlopen("http://127.0.0.1:11335/metrics") as page:
@@ -100,8 +100,8 @@ def taken_over(seen):
     seen["log"] = LOG.read_text()
     with daemon(PROXY + TAKEN_OVER):
         seen["after a restart"] = send(2528, "later", "alice", GOOD, "eve")
-        for _ in range(6):
-            send(2530, "listener", "alice", sender="mal@example.test")
+        for number in range(4):
+            send(2530, "listener", f"stranger{number}", sender="mal@example.org")
             settle()
         seen["queue"] = queue()
     with contextlib.closing(sqlite3.connect(STATE / "store.sqlite")) as db:
