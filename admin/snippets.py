@@ -219,7 +219,8 @@ def exim(site: Installation) -> Snippets:
     else:  # a colon separates the items of Exim's lists, unless it is doubled
         address = f"{address[0].replace(':', '::')} {address[1]}"
     main = _filled("integrations/exim/main.conf", {"127.0.0.1 783": address})
-    return Snippets(main | _filled("integrations/exim/acl.conf", {}), notes)
+    trial = {"mailsift = defer": "mailsift = shadow"} if site.config.actions.shadow else {}
+    return Snippets(main | _filled("integrations/exim/acl.conf", trial), notes)
 
 
 def _unit_word(path: Path) -> str:

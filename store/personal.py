@@ -98,7 +98,7 @@ def export(store: Store, person: Person) -> Iterator[dict[str, object]]:
     for table in _TABLES:
         for row in _rows_of(store, person, table):
             for values in _records(store, person, table, row):
-                yield _plain(values)
+                yield _without_others(_plain(values), person)
 
 
 def _records(store: Store, person: Person, table: str, row: Row) -> Iterator[dict[str, Any]]:
@@ -126,7 +126,7 @@ def _last_outcome(store: Store, row: Row) -> str:
     return outcome_of(row["outcome"], [copy["outcome"] for copy in copies_of(store, row)])
 
 
-def _plain(values: dict[str, Any]) -> dict[str, object]:
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
     for name in ("vector", "likeness", "replaced"):  # hashes, and what is a record of its own
         values.pop(name, None)
     for name in (*_JSON, "reasons_on_arrival"):
@@ -136,6 +136,28 @@ def _plain(values: dict[str, Any]) -> dict[str, object]:
     if "mail" in values:
         values["mail"] = base64.b64encode(_mail_in(values["mail"])[0]).decode()
     return values
+
+
+def _without_others(values: dict[str, Any], person: Person) -> dict[str, object]:
+    """They learn neither who else got a message, nor who has judged or kept theirs."""
+
+    def own(names: list[str]) -> list[str]:
+        return [name for name in names if person.is_named_in(name)]
+
+    for column in ("user", "owner"):
+        if (name := values.get(column)) and not (name == person.address or own([name])):
+            named = {column, "mail", "envelope"}
+            values = {key: value for key, value in values.items() if key not in named}
+    for listing in (values, values.get("envelope")):
+        if isinstance(listing, dict) and isinstance(listing.get("recipients"), list):
+            listing["recipients"] = own(listing["recipients"]) or _ways_in(values)
+    return values
+
+
+def _ways_in(values: dict[str, Any]) -> list[str]:
+    """The aliases by which their copy came, if it is known."""
+    ways = values.get("ways")
+    return ways[0] if isinstance(ways, list) and len(ways) == 1 else []
 
 
 def erase(store: Store, person: Person) -> dict[str, int]:

@@ -17,9 +17,9 @@ from urllib.parse import parse_qs
 
 import h11
 
-from ...mail.mime import Message
 from ...mail.received import host_name
 from ...mail.values import Envelope
+from ...policy.users import delivered_to
 from ...sources.packed import unpack
 from ...sources.unreadable import NotMailError
 from ..spamd.protocol import EXIM_PREAMBLE
@@ -193,7 +193,7 @@ def teacher_of(request: Request) -> str:
     for name in ("deliver-to", "user"):
         if user := _bare(request.first(name) or ""):
             return user
-    return _bare(Message(request.message).first.get("delivered-to", "")) or NAMELESS_USER
+    return delivered_to(request.message) or NAMELESS_USER
 
 
 def _bare(address: str) -> str:

@@ -108,7 +108,7 @@ class RspamdServer(Entrance):
             raise too_big(self.config().limits.message_size)
         if not request.message.strip():
             raise RequestError(HTTPStatus.BAD_REQUEST, "the message is empty")
-        user = await aside(has_long_head(request.message), teacher_of, request)
+        user = teacher_of(request)
         if not await self.feedback.tell(request.message, LESSONS[request.path], user, "rspamc"):
             text = "the lesson was not stored: see mailsift's log"
             raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, text)

@@ -210,7 +210,8 @@ def test_limits_on_who_how_many_and_how_long(listener, monkeypatch):
     [
         ({"Deliver-To": "ann@x", "User": "bob"}, b"", "ann@x"),
         ({"User": "bob"}, b"Delivered-To: cy@x\n", "bob"),
-        ({}, b"Delivered-To: cy@x\nDelivered-To: list@y\n", "cy@x"),
+        ({}, b"Delivered-To: cy@x\nDelivered-To: list@y\nReceived: by mx\n", "cy@x"),
+        ({}, b"Received: by mx\nDelivered-To: cy@x\n", "rspamc"),
         ({"User": "<>"}, b"", "rspamc"),
     ],
 )

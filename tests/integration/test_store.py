@@ -97,6 +97,21 @@ def test_export_and_erasure_take_all_of_one_person_and_nobody_else(tmp_path):
     assert "not an address" in refusal(mailsift(*options, "--erase", ""))
 
 
+def test_an_export_names_no_other_recipient_and_holds_nobody_elses_mail(tmp_path):
+    both = ["zoe@a.test", "hidden@a.test"]
+    envelope, mail = json.dumps({"recipients": both}), pack(message("x", sender="zoe@a.test"))
+    with Store(str(tmp_path)) as store:
+        insert(store, "journal", recipients=json.dumps(both), envelope=envelope)
+        insert(store, "lessons", user="hidden@a.test", envelope=envelope, mail=mail, spam=1)
+        insert(store, "samples", owner="hidden", mail=mail)
+        insert(store, "correspondents", user="hidden@a.test", value="zoe@a.test")
+        rows = list(personal.export(store, Person("zoe@a.test")))
+    assert [row["table"] for row in rows] == ["journal", "lessons", "samples", "correspondents"]
+    assert rows[0]["recipients"] == rows[0]["envelope"]["recipients"] == ["zoe@a.test"]
+    assert "hidden" not in json.dumps(rows)
+    assert not any("mail" in row for row in rows)
+
+
 @pytest.mark.parametrize(
     ("head", "found"),
     [
