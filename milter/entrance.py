@@ -47,7 +47,7 @@ class Watch(Protocol):
     async def examine(
         self, user: str, raw: bytes | None, envelope: Envelope, size: int
     ) -> Clearance:
-        """Whether it may go. `user` is the login, if any. `raw` is None if it could not be held."""
+        """Whether it may go. `user` is the login, or "". `raw` is None if it could not be held."""
 
     async def count(self, clearance: Clearance) -> None:
         """The message has gone out. One that is deferred after all is counted when it returns."""

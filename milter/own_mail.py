@@ -58,8 +58,8 @@ async def prepare(
 
     departure = Departure(folded=raw)
     if entrance.watch and submitter.kind != "earlier":  # which was counted then
-        user = submitter.login or envelope.sender or ""
-        departure.clearance = clearance = await entrance.watch.examine(user, held, envelope, size)
+        clearance = await entrance.watch.examine(submitter.login, held, envelope, size)
+        departure.clearance = clearance
         if clearance.deferred:
             return Departure(_DEFERRALS[clearance.deferred])
         departure.verdict = clearance.verdict if clearance.tagged else None
