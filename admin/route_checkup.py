@@ -85,7 +85,7 @@ def _passes_while_down(milter: str, default_action: str) -> bool:
 def _signed_by_milter(name: str, milter: str, default_action: str) -> Finding:
     if _passes_while_down(milter, default_action):
         detail = f"while mailsift is down, the mail of {name} leaves unsigned"
-        return Finding("route", "warning", detail, APPLY)
+        return Finding("route", "failed", detail, APPLY)
     return Finding("route", "ok", f"{name} has its mail signed")
 
 

@@ -272,7 +272,7 @@ def test_mail_is_signed_with_rspamds_key(host, subject):
             "asks mailsift 2 times",
         ),
         ("postconf -PX submission/inet/smtpd_milters", "there are keys, but submission/inet"),
-        ("postconf non_smtpd_milters=", "non_smtpd_milters does not name mailsift"),
+        ("postconf 'non_smtpd_milters=$smtpd_milters'", "non_smtpd_milters does not name"),
         ("sed -i '/^outgoing_m/s/=tempfail/=accept/' /etc/postfix/main.cf", "leaves unsigned"),
         (
             "sed -i s,/usr/bin/mailsift,/usr/local/bin/mailsift, "
