@@ -223,8 +223,11 @@ class Pipeline:
     def hearing(self, case: Case, wording: Wording | None, explain: bool = False) -> Hearing:
         return Hearing(self._policy, self.learned, case, wording, explain)
 
-    def verdict_of(self, hearing: Hearing, audience: Audience) -> Verdict:
-        reasons, threshold, action, banned = hearing.decide(audience)
+    def verdict_of(
+        self, hearing: Hearing, audience: Audience, site_threshold: float | None = None
+    ) -> Verdict:
+        """What they get, or what they would get if the site had that threshold."""
+        reasons, threshold, action, banned = hearing.decide(audience, site_threshold)
         score = total_points(reasons)
         return Verdict(
             score >= threshold,

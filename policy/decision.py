@@ -4,6 +4,7 @@ Each step is worked out after those that it outranks, and takes as many points a
 overrule them. So the reasons always add up to a score that agrees with the decision.
 """
 
+import math
 from collections.abc import Hashable
 from functools import partial
 from itertools import chain
@@ -25,6 +26,9 @@ from .rules import Findings, Forced, Rules
 from .senders import Match, OwnLists, Ruling, SenderLists
 from .users import Addressee, Audience, users_in
 
+_FARTHEST = 2.0**20  # points, beyond any score
+_FINEST = 1e-9
+
 
 class Learned(NamedTuple):
     """What the store held at one moment."""
@@ -42,6 +46,14 @@ class Outcome(NamedTuple):
     threshold: float
     action: Action | None = None
     banned: bool = False  # by a rule or a block list of the admin's
+
+    @property
+    def score(self) -> float:
+        return total_points(self.reasons)
+
+    @property
+    def spam(self) -> bool:
+        return self.score >= self.threshold
 
 
 class Policy:
@@ -112,16 +124,33 @@ class Hearing:
             and tuple(map(written_to, (sender.reply_to.address, sender.mailing_list))),
         )
 
-    def decide(self, audience: Audience) -> Outcome:
+    def tipping_point(self, audience: Audience) -> float:
+        """The highest threshold for the site under which it is spam for them.
+
+        That is mostly its score. It is infinite if no threshold would change the verdict.
+        """
+        low, high = -_FARTHEST, _FARTHEST
+        lowest, highest = self.decide(audience, low), self.decide(audience, high)
+        if lowest.spam == highest.spam:
+            return math.inf if lowest.spam else -math.inf
+        if lowest.score == highest.score and highest.threshold - lowest.threshold == high - low:
+            return lowest.score
+        while low < (middle := (low + high) / 2) < high and high - low > _FINEST:
+            low, high = (middle, high) if self.decide(audience, middle).spam else (low, middle)
+        return low
+
+    def decide(self, audience: Audience, site_threshold: float | None = None) -> Outcome:
+        """Under the site's threshold that is in force, or under that one."""
         policy, case = self._policy, self.case
-        threshold = policy.thresholds.of(audience)
+        site = policy.site_threshold if site_threshold is None else site_threshold
+        threshold = policy.thresholds.of(audience, site)
         if case.is_notice:
             reason = Reason("OWN_NOTICE", -LISTED, "mailsift's own mail")
-            return Outcome([reason], max(0, policy.site_threshold), "accept")
+            return Outcome([reason], max(0, site), "accept")
         if threshold is None:
-            points = min(0, policy.site_threshold - LISTED)
+            points = min(0, site - LISTED)
             reason = Reason("NOT_FILTERED", points, "filter = false")
-            return Outcome([reason], policy.site_threshold, "accept")
+            return Outcome([reason], site, "accept")
         found = (
             policy.rules.apply(case.matched, audience) if policy.rules else Findings([], None, [])
         )

@@ -62,11 +62,9 @@ class Thresholds:
     def __init__(self, config: Config, held_out: HeldOut, site: float) -> None:
         self._recipients, self._site = Recipients(with_thresholds_chosen(config, held_out)), site
 
-    def of(self, audience: Audience) -> float | None:
-        """None if none of them wants their mail filtered."""
-        filtered = [to for to in audience if self._recipients.setting(to, "filter") is not False]
-        return max(map(self._own, filtered), default=None if audience else self._site)
-
-    def _own(self, addressee: Addressee) -> float:
-        own: float | None = self._recipients.setting(addressee, "threshold")
-        return self._site if own is None else own
+    def of(self, audience: Audience, site: float | None = None) -> float | None:
+        """None if none of them wants their mail filtered. `site` replaces the site's threshold."""
+        site, setting = self._site if site is None else site, self._recipients.setting
+        own = [setting(to, "threshold") for to in audience if setting(to, "filter") is not False]
+        every = (site if each is None else each for each in own)
+        return max(every, default=None if audience else site)
