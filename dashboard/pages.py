@@ -14,9 +14,10 @@ from ..store import overview
 from ..store.nodes import all_nodes
 from ..store.traces import trace_of
 from ..workbench.reports.templating import text_environment
-from .activity import journal, lessons, threshold, traffic
+from .activity import journal, lessons, traffic
 from .asking import Page, Query, Values, before, open_store
 from .incidents import incidents
+from .threshold import threshold
 from .users import users
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")

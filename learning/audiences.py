@@ -1,5 +1,7 @@
 """How a stored message reached a user, so that it can be judged as it was for them."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from ..mail.addresses import mailbox_of
@@ -41,6 +43,22 @@ def audience_in(store: Store, entry: Row, trace: Trace, user: str) -> Audience:
     alone = len(msgspec.json.decode(entry["recipients"])) == 1 and trace.users[:1] == (user,)
     addressee = Addressee(user, trace.users[1:] if alone else ())
     return _delivered_as(store, entry["key"], user) or (addressee,)
+
+
+def audiences_of(entry: Row, trace: Trace, copies: Sequence[Row]) -> list[Audience]:
+    """Those who got a verdict of their own: each mailbox, or else all its recipients together."""
+    recipients: list[str] = msgspec.json.decode(entry["recipients"])
+    spelled = {mailbox_of(each): each for each in recipients}  # a +tag may have its own settings
+    if copies:
+        addresses = (spelled.get(copy["mailbox"], copy["mailbox"]) for copy in copies)
+        ways = map(ways_of, copies)
+        return [
+            tuple(Addressee(address, way) for way in own)
+            for address, own in zip(addresses, ways, strict=True)
+        ]
+    if len(recipients) == 1 and trace.users:
+        return [(Addressee(spelled.get(trace.users[0], trace.users[0]), trace.users[1:]),)]
+    return [tuple(map(Addressee, dict.fromkeys(recipients)))]
 
 
 def verdict_for(

@@ -115,7 +115,7 @@ class Follower:
                 self._read(store, basis, changed)
             self._seen = now
         noted = pipeline.config.learning.correspondents
-        written_to = self._correspondents.anew(store) if noted else Correspondents()
+        written_to = self._correspondents.anew(store) if noted else Learned().correspondents
         bombs, lists = self._bombs.anew(store, prompt=True), self._lists.anew(store, self._prompt)
         pipeline.learned = Learned(self._taught, written_to, known, bombs, self._secret, lists)
 

@@ -35,7 +35,8 @@ class Reason(Struct, frozen=True, gc=False, array_like=True):
 
 
 def total_points(reasons: Iterable[Reason]) -> float:
-    return math.fsum([reason.points for reason in reasons])
+    """Rounded, so that a score that was lifted to a floor is not a hair under it."""
+    return round(math.fsum([reason.points for reason in reasons]), 9)
 
 
 Origin = Literal["sign-up", "machine", "other"]

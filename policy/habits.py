@@ -44,8 +44,7 @@ def plain_from(threshold: float) -> float:
 def grade_of(score: float, threshold: float) -> Grade:
     if score < threshold:
         return "good"
-    # A score that was lifted to the floor is a sum, and may fall short by a rounding error.
-    return "plain" if round(score, 6) >= plain_from(threshold) else "doubtful"
+    return "plain" if score >= plain_from(threshold) else "doubtful"
 
 
 def takes_reports(address: str) -> bool:

@@ -7,7 +7,6 @@ late are out of that order, and are counted by their own time.
 import bisect
 import itertools
 import random
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -40,9 +39,6 @@ _SEARCHED_AT_ONCE = 2000
 _IS_RECENT = (
     f"id > (SELECT max(id) FROM journal) - {RECENT} AND verdict != 'unscanned' AND superseded = 0"
 )
-# These reasons take as many points as they need to settle a verdict, wherever the threshold is.
-_SETTLING = re.compile(r'\["(SENDER_(ALLOW|BLOCK)ED|GTUBE|LEARNED_(SP|H)AM|PROTECTED_[A-Z]+)"')
-
 
 Shown = dict[str, Any]  # an entry, `as_delivered`
 T = TypeVar("T", Row, Shown)
@@ -57,12 +53,6 @@ class Page(NamedTuple, Generic[T]):
     rows: list[T]  # the newest first
     older: int | None  # the `before` that goes on from here, if there is more
     back_to: float | None = None  # the time at which a search gave up
-
-
-class Turned(NamedTuple):
-    scored: int  # recent messages that the model scored
-    changed: int
-    rows: list[Shown]  # the latest of those
 
 
 def traffic(store: Store, edges: Sequence[float]) -> Traffic:
@@ -135,28 +125,6 @@ def uncertain(store: Store) -> list[Shown]:
     closest = f"SELECT id FROM journal WHERE {_IS_RECENT} ORDER BY {closeness} LIMIT {PAGE}"
     ids = [number for (number,) in store.rows(closest)]
     return sorted(entries(store, ids), key=lambda entry: ids.index(entry["id"]))
-
-
-def turned(
-    store: Store, model: str, low: float, high: float, turns: Callable[[float, str], bool]
-) -> Turned:
-    """The recent messages, of those that this model scored, that the two thresholds tell apart.
-
-    `turns` is asked of each score between them, with its recipients as JSON.
-    """
-    scored = f"FROM journal WHERE {_IS_RECENT} AND model = ?"
-    between = store.rows(
-        f"SELECT id, score, recipients, reasons {scored} AND score >= ? AND score < ?"
-        " AND forced = '' AND outcome != 'caught' ORDER BY id DESC",
-        *(model, low, high),
-    )
-    ids = [
-        number
-        for number, score, recipients, reasons in between
-        if not _SETTLING.search(reasons) and turns(score, recipients)
-    ]
-    count = store.rows(f"SELECT count(*) {scored}", model)[0][0]
-    return Turned(count, len(ids), entries(store, ids[:10]))
 
 
 def lessons(store: Store, before: int | None, most: int = LESSONS_PAGE) -> Page[Row]:

@@ -4,20 +4,22 @@ A trace goes with its entry, and only the latest are kept, since each takes some
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from ..mail.values import Trace
 from ..model.packing import packed
-from .copies import mailbox_in
-from .database import Store
+from .copies import OF_ENTRY, mailbox_in
+from .database import Store, marks
 from .engine import Row
 from .journal import Entry
+from .outcomes import copies_by_entry
 
 KEPT = 20_000
 
+_AT_ONCE = 200  # traces in memory
 _INSERT = (
     "INSERT INTO traces (entry, trace) SELECT id, ? FROM journal WHERE key = ? AND time = ?"
     " ON CONFLICT DO NOTHING"
@@ -43,10 +45,36 @@ def entry_numbered(store: Store, number: int) -> Row | None:
 
 def trace_of(store: Store, number: int) -> Trace | None:
     rows = store.rows("SELECT trace FROM traces WHERE entry = ?", number)
+    return _decoded(rows[0]["trace"]) if rows else None
+
+
+def _decoded(data: bytes) -> Trace | None:
     try:
-        return msgspec.msgpack.decode(rows[0]["trace"], type=Trace) if rows else None
+        return msgspec.msgpack.decode(data, type=Trace)
     except msgspec.DecodeError:  # damaged: the entry does without, as an old one does
         return None
+
+
+def latest_traced(store: Store, most: int) -> list[tuple[int, int]]:
+    """The id and the number of copies of entries that were meant for someone, the latest first."""
+    query = (
+        f"SELECT id, (SELECT count(*) FROM copies WHERE {OF_ENTRY}) FROM journal"
+        " WHERE id IN (SELECT entry FROM traces ORDER BY entry DESC LIMIT ?)"
+        " AND superseded = 0 AND outcome != 'caught' ORDER BY id DESC"
+    )
+    return [*map(tuple, store.rows(query, most))]
+
+
+def traced_entries(store: Store, numbers: Sequence[int]) -> Iterator[tuple[Row, Trace, list[Row]]]:
+    """Those of these entries that still have a trace, each with it and with its copies."""
+    columns = "journal.id, score, subject, recipients, trace"
+    query = f"SELECT {columns} FROM journal JOIN traces ON entry = journal.id"
+    for start in range(0, len(numbers), _AT_ONCE):
+        among = f"journal.id IN ({marks(some := numbers[start : start + _AT_ONCE])})"
+        copies = copies_by_entry(store, "mailbox, ways", among, *some)
+        for entry in store.rows(f"{query} WHERE {among}", *some):
+            if trace := _decoded(entry["trace"]):
+                yield entry, trace, copies.get(entry["id"], [])
 
 
 def trace_for(store: Store, entry: Row) -> Trace | None:

@@ -5,12 +5,23 @@ import re
 import time
 
 import pytest
+from msgspec.structs import replace
 
+from mailsift.config.settings import Rule
 from mailsift.dashboard import gate, pages
+from mailsift.pipeline import Pipeline
 from mailsift.store import outgoing, overview
 from mailsift.store.database import Store
 from tests.support import needs
-from tests.support.dashboard import STARTER, Browser, Dashboard, add_entry, add_lesson, fill
+from tests.support.dashboard import (
+    STARTER,
+    Browser,
+    Dashboard,
+    add_entry,
+    add_lesson,
+    fill,
+    journal_mail,
+)
 
 PATHS = [*pages.PAGES, "/check"]
 HOSTILE = '</bdi><img src=x><script>x()</script>" \x1b[2J\u202e' + "W" * 300
@@ -122,7 +133,7 @@ def test_traffic_is_exact_when_small_and_close_when_sampled(place, monkeypatch):
     assert sampled.estimated and dict(sampled.counts[0]) == pytest.approx(truth, rel=0.15)
 
 
-def test_the_closest_come_first_and_listed_senders_do_not_turn(place):
+def test_the_closest_come_first(place):
     with Store(place) as store:
         with store.writing() as db:
             for score in (9, 4.8, 5, -3):
@@ -130,7 +141,6 @@ def test_the_closest_come_first_and_listed_senders_do_not_turn(place):
             add_entry(db, 0, 7, "", reasons=[["SENDER_BLOCKED", 100, ""]], model=STARTER)
             add_entry(db, 0, 5, "", verdict="unscanned")
         assert [row["score"] for row in overview.uncertain(store)] == [5, 4.8, 7, 9, -3]
-        assert overview.turned(store, STARTER, 5, 9, lambda *_: True).changed == 1
 
 
 def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_path):
@@ -153,6 +163,12 @@ def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_pa
         foreign, overflow, text = browser.run(look)
         assert (foreign, overflow) == (0, 0) and "Score" in text
 
+        lunch = b"Subject: Lunch\n\nAt noon?"
+        rule = Rule(name="lunch", pattern="lunch", points=6 - site.pipeline.judge(lunch).score)
+        config = replace(site.pipeline.config, rules=(rule,))
+        site.pipeline = Pipeline(config, site.pipeline.model, threshold=5.0)
+        with Store(tmp_path) as store:
+            journal_mail(store, site.pipeline, lunch, "ann@example.org")
         browser.visit(f"{site.url}/threshold")
         text = browser.run("""new Promise(done => {
             const outcome = document.getElementById('outcome');

@@ -8,7 +8,6 @@ import socket
 import sqlite3
 import time
 from contextlib import closing
-from functools import partial
 from urllib.parse import urlencode
 
 import pytest
@@ -140,25 +139,7 @@ def test_an_older_releases_rows_claim_no_outcome(tmp_path):
     assert figures(tmp_path) == {"Messages": 1, "Judged spam": 1}
     listed = page(tmp_path, "/journal?" + urlencode({"q": "счёт"}))
     assert 'href="/journal/1"' in listed and "tagged" not in listed
-    assert "no recent mail that this model scored" in page(tmp_path, "/threshold?at=7")
-
-
-def test_threshold_counts_only_what_this_model_scored_and_a_threshold_moves(tmp_path):
-    settled = ("SENDER_ALLOWED", "SENDER_BLOCKED", "LEARNED_SPAM", "PROTECTED_NAME")
-    with Store(tmp_path) as store, store.writing() as db:
-        add = partial(add_entry, db, 0, 6, model=STARTER)
-        add("moves")
-        add("moves", recipients='["low@example.org","b@example.org"]')
-        add("stays", recipients='["low@example.org"]')
-        for other in ({"model": "old"}, {"forced": "junk"}, {"outcome": "caught"}):
-            add("stays", **other)
-        add("stays", superseded=1)
-        for name in settled:
-            add("stays", reasons=[["BODY_WORDS", 4, ""], [name, 2, ""]])
-    own = {"low@example.org": Recipient(threshold=2.0)}
-    text = page(tmp_path, "/threshold?at=7", recipients=own)
-    assert "2 more of the recent messages" in text and "scored 9 of" in text
-    assert re.findall(r'"subject">(\w+)', text) == ["moves", "moves"]
+    assert "no recent mail that this model can score" in page(tmp_path, "/threshold?at=7")
 
 
 def test_thresholds_instruction_changes_a_running_daemon(site, tmp_path):
