@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from mailsift.config.settings import Rule
 from mailsift.dashboard import gate, pages
+from mailsift.mail.values import Envelope
 from mailsift.pipeline import Pipeline
 from mailsift.store import outgoing, overview
 from mailsift.store.database import Store
@@ -164,7 +165,8 @@ def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_pa
         assert (foreign, overflow) == (0, 0) and "Score" in text
 
         lunch = b"Subject: Lunch\n\nAt noon?"
-        rule = Rule(name="lunch", pattern="lunch", points=6 - site.pipeline.judge(lunch).score)
+        score = site.pipeline.judge(lunch, Envelope(recipients=("ann@example.org",))).score
+        rule = Rule(name="lunch", pattern="lunch", points=6 - score)
         config = replace(site.pipeline.config, rules=(rule,))
         site.pipeline = Pipeline(config, site.pipeline.model, threshold=5.0)
         with Store(tmp_path) as store:
