@@ -8,7 +8,6 @@ only after it has given up root. A request is one JSON value, and so is the answ
 import contextlib
 import os
 import pwd
-import socket
 import socketserver
 import time
 from collections.abc import Callable, Sequence
@@ -19,6 +18,7 @@ import msgspec
 
 from ..config.settings import Config, Recall
 from ..errors import MailsiftError
+from ..unix_sockets import Remedies, ask
 from .dovecot import Dovecot, Place
 from .search import MOST_CLUES, Copy, Search
 
@@ -26,6 +26,11 @@ T = TypeVar("T")
 
 ANSWER_SECONDS = 600.0
 _MOST_BYTES = 16 * 1024 * 1024
+_REMEDIES = Remedies(
+    "run: systemctl enable --now mailsift-recall",
+    "run this as root",
+    "the agent gave no answer; see: journalctl -u mailsift-recall",
+)
 _Word = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f*?]{1,320}\Z")]
 
 
@@ -66,25 +71,14 @@ class Agent:
         return self._ask(_Move([*places], back)).places
 
     def _ask(self, request: _Find | _Move) -> _Answer:
+        line = msgspec.json.encode(request) + b"\n"
         try:
-            with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as stream:
-                sock.settimeout(ANSWER_SECONDS)
-                sock.connect(self._path)
-                sock.sendall(msgspec.json.encode(request) + b"\n")
-                answer = msgspec.json.decode(stream.readline(), type=_Answer)
-        except (FileNotFoundError, ConnectionRefusedError):
-            cause = "nothing listens there; run: systemctl enable --now mailsift-recall"
-        except PermissionError:
-            cause = "permission denied; run this as root"
-        except OSError as error:
-            cause = error.strerror or str(error)
-        except msgspec.DecodeError:
-            cause = "the agent gave no answer; see: journalctl -u mailsift-recall"
-        else:
-            if not answer.error:
-                return answer
+            answer = ask(self._path, line, _Answer, ANSWER_SECONDS, _REMEDIES)
+        except MailsiftError as error:
+            raise MailsiftError(f"recall.socket {error}") from None
+        if answer.error:
             raise MailsiftError(answer.error)
-        raise MailsiftError(f"recall.socket {self._path}: {cause}")
+        return answer
 
 
 def serve_agent(settings: Callable[[], Config]) -> None:

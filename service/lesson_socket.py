@@ -9,7 +9,6 @@ import contextlib
 import logging
 import os
 import shutil
-import socket
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -18,6 +17,7 @@ import msgspec
 from ..config.settings import Learning
 from ..errors import MailsiftError
 from ..mail.values import LONGEST_USER
+from ..unix_sockets import Remedies, ask
 from .listeners import bind_unix
 
 if TYPE_CHECKING:
@@ -29,6 +29,12 @@ MOST_BYTES = 16 * 1024 * 1024  # the client sends no more of a message than this
 MOST_CLIENTS = 16  # that are read from at once
 READ_SECONDS = 5.0
 ANSWER_SECONDS = 15.0
+
+_REMEDIES = Remedies(
+    "start mailsift with learning.socket set",
+    "this user must be in the group learning.socket_group",
+    "the answer is not that of learning.socket",
+)
 
 
 class Request(msgspec.Struct, forbid_unknown_fields=True):
@@ -47,26 +53,11 @@ class Answer(msgspec.Struct):
 
 def hand_in(path: Path, raw: bytes, spam: bool | None, user: str) -> Answer:
     raw = raw[:MOST_BYTES]
-    try:
-        with socket.socket(socket.AF_UNIX) as sock:
-            sock.settimeout(ANSWER_SECONDS)
-            sock.connect(str(path))
-            with contextlib.suppress(ConnectionError):  # refused early; the answer says why
-                sock.sendall(msgspec.json.encode(Request(spam, user, len(raw))) + b"\n" + raw)
-            with sock.makefile("rb") as stream:
-                answer = msgspec.json.decode(stream.readline(1 << 16), type=Answer)
-        if answer.error is None:
-            return answer
-        cause = answer.error
-    except (FileNotFoundError, ConnectionRefusedError):
-        cause = "nothing listens there; start mailsift with learning.socket set"
-    except PermissionError:
-        cause = "permission denied; this user must be in the group learning.socket_group"
-    except OSError as error:
-        cause = error.strerror or str(error)
-    except msgspec.DecodeError:
-        cause = "the answer is not that of learning.socket"
-    raise MailsiftError(f"{path}: {cause}")
+    request = msgspec.json.encode(Request(spam, user, len(raw))) + b"\n" + raw
+    answer = ask(str(path), request, Answer, ANSWER_SECONDS, _REMEDIES)
+    if answer.error is not None:
+        raise MailsiftError(f"{path}: {answer.error}")
+    return answer
 
 
 class LessonSocket:

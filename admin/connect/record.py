@@ -60,8 +60,10 @@ def reverted(path: Path, change: Change) -> bytes | None:
     now = content(path)
     if now == change.after:
         return change.before
-    if now is None or change.before is None or not has_settings(path):
-        return now and change.before and now  # ours goes, and another's stays
+    if change.before is None:  # we made the file
+        return None
+    if now is None or not has_settings(path):
+        return now
     before, after, present = (_settings(path, each) for each in (change.before, change.after, now))
     ours = [key for key in reversed(after | before) if before.get(key) != after.get(key)]
     changes = {key: before.get(key) for key in ours if present.get(key) == after.get(key)}

@@ -41,6 +41,7 @@ LAYERS = [
     "config",
     "tables",
     "pacing",
+    "unix_sockets",
     "files",
     "errors",
 ]
