@@ -12,6 +12,7 @@ LONGEST_USER = 320  # characters, as of an address; PostgreSQL could not index m
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 OVERLOADED = "load"  # why a message is unscanned, if its entrance should defer it
+TOO_LARGE = "TOO_LARGE"  # the one reason that the journal gives for mail over the limit on size
 
 
 class Envelope(NamedTuple):

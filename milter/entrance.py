@@ -13,7 +13,18 @@ from time import monotonic
 from typing import Literal, Protocol
 
 from ..config.settings import Config
-from ..mail.values import Clearance, Copy, Envelope, Fate, Feedback, Scan, Verdict
+from ..mail.values import (
+    TOO_LARGE,
+    Clearance,
+    Copy,
+    Envelope,
+    Fate,
+    Feedback,
+    Heading,
+    Reason,
+    Scan,
+    Verdict,
+)
 from ..policy.refusal import Refusal
 from .access import is_allowed
 from .budget import Budget, Tenant
@@ -24,6 +35,7 @@ SWEEP_SECONDS = 1.0  # between looks at the clocks of all clients: cheaper than 
 STOP_SWEEP_SECONDS = 0.05
 TURN_SECONDS = 0.002  # between large reads while several clients send that much
 LOG_SECONDS = 1.0  # between lines about one limit, which a flood would hit thousands of times
+JOURNALLED_A_MINUTE = 60  # refusals for size, so that a flood cannot crowd out other entries
 
 Peer = tuple[str, int] | str | bytes | None  # as `peername` gives it
 Limit = Literal["message_size", "connections", "buffered_bytes"]
@@ -64,6 +76,8 @@ class Client(Tenant, asyncio.Protocol):
 class Entrance(ABC):
     """Serves one listening socket. `config` returns the settings in force."""
 
+    first_to_meet_mail = True  # so that incoming mail which it refuses is in no other's entry
+
     def __init__(
         self,
         scan: Scan,
@@ -84,6 +98,7 @@ class Entrance(ABC):
         self._listener: asyncio.Server | None = None
         self._sweeper: asyncio.TimerHandle | None = None
         self._logged: dict[Limit, float] = {}
+        self._oversized = deque([-math.inf] * JOURNALLED_A_MINUTE, JOURNALLED_A_MINUTE)
         self._refusal: Refusal | None = None
         self._turns: deque[Callable[[], None]] = deque()
 
@@ -140,6 +155,19 @@ class Entrance(ABC):
             value = getattr(self.config().limits, limit)
             log.warning("refused mail: over limits.%s (%d)", limit, value)
 
+    def refused_for_size(self, envelope: Envelope) -> None:
+        """Each is counted, and as many are journalled as there is room for."""
+        self.refused("message_size")
+        if self.first_to_meet_mail and (now := monotonic()) - self._oversized[0] >= 60:
+            self._oversized.append(now)
+            # With a key of its own, it is not taken for a new try of other unread mail.
+            verdict = Verdict.failed("size")._replace(heading=Heading(TOO_LARGE))
+            self.settled(envelope, self._explained(verdict), Fate("refused"))
+
+    def _explained(self, verdict: Verdict) -> Verdict:
+        text = f"larger than the {self.config().limits.message_size:,} bytes that the filter takes"
+        return verdict._replace(reasons=(Reason(TOO_LARGE, 0.0, text),))
+
     def admits(self, peer: Peer) -> bool:
         # A Unix socket has no address; its file's permissions say who may connect.
         if isinstance(peer, str | bytes):
@@ -177,7 +205,7 @@ class Entrance(ABC):
         verdict = Verdict.failed("size", own_id=self.config().authentication.own_id)
         if self.counters:
             self.counters.unscanned(envelope, verdict, size)
-        self.settled(envelope, verdict, Fate("passed"))
+        self.settled(envelope, self._explained(verdict), Fate("passed"))
         return verdict
 
     def settled(self, envelope: Envelope, verdict: Verdict, fate: Fate) -> None:

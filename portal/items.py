@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..mail.values import Reason
+from ..mail.values import TOO_LARGE, Reason
 from ..store.mailboxes import Received
 
 SURE = 10.0  # points past the threshold, from which a digest only counts a message
@@ -59,6 +59,8 @@ def item_of(row: Received) -> Item:
     )
     if row["banned"] or outcome == "recalled" or row["verdict"] == "unscanned":
         why = "banned" if row["banned"] else "wave" if outcome == "recalled" else "unscanned"
+    if any(each.name == TOO_LARGE for each in reasons):
+        why = "too_large"
     lead = row["score"] - row["threshold"]
     if why == "bomb":  # it may be the one real message, but is likelier one of hundreds
         lead = SURE - 1

@@ -16,10 +16,12 @@ from ..link import Link
 from .replies import Result, error_reply, reply
 from .requests import (
     LESSONS,
+    SCANS,
     Request,
     RequestError,
     RequestReader,
     decompress,
+    open_envelope,
 )
 
 log = logging.getLogger(__name__)
@@ -134,7 +136,7 @@ class RspamdSession(Link):
                 return
             answer = await self._answer(request)
         except RequestError as error:
-            self._refuse(error)
+            self._refuse(error, request)
             return
         if self._transport.is_closing():
             return
@@ -168,11 +170,13 @@ class RspamdSession(Link):
         text = f"mailsift is at its limits.{limit}"
         self._send_refusal(RequestError(HTTPStatus.SERVICE_UNAVAILABLE, text))
 
-    def _refuse(self, error: RequestError) -> None:
-        if error.status is HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-            self._server.refused("message_size")
-        else:
+    def _refuse(self, error: RequestError, request: Request | None = None) -> None:
+        if error.status is not HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
             log.warning("refused a request at rspamd.listen: %s", error)
+        elif request and request.path in SCANS and not request.first("user"):
+            self._server.refused_for_size(open_envelope(request)[1])
+        else:  # a lesson, or a user's own mail
+            self._server.refused("message_size")
         self._send_refusal(error)
 
     def _send_refusal(self, error: RequestError) -> None:

@@ -85,13 +85,13 @@ class Carrier(Connection):
             reply = await self._deliver(transaction, message)
             self._server.budget.served(self)
         elif self._parser.too_big:
-            reply = self._too_big(limit)
+            reply = self._too_big(limit, transaction.sender, transaction.real)
         else:
             reply = Reply(452, b"452 " + NO_MEMORY)
         await self._answer_rest(transaction, reply)
 
-    def _too_big(self, limit: int) -> Reply:
-        self._server.refused("message_size")
+    def _too_big(self, limit: int, sender: str, recipients: list[str]) -> Reply:
+        self._server.refused_for_size(xforward.envelope(self._client, sender, recipients))
         return Reply(552, TOO_BIG % limit)
 
     async def _deliver(self, transaction: Transaction, message: bytes) -> Reply:

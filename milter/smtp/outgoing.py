@@ -19,6 +19,8 @@ from .wire import Reply
 
 
 class OutgoingServer(ProxyServer):
+    first_to_meet_mail = False
+
     def next_hop(self) -> Proxy:
         config = self.config()
         if config.outgoing and config.outgoing.relay:

@@ -28,6 +28,7 @@ Parts = tuple[bytes | memoryview, ...]
 
 
 class DeliveryServer(ProxyServer):
+    first_to_meet_mail = False
     _relay = Delivery().relay
 
     def next_hop(self) -> Proxy:

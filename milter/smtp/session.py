@@ -95,7 +95,7 @@ class ProxySession(Carrier):
         elif self._transaction:
             await self.push(IN_TRANSACTION)
         elif size > config.limits.message_size:
-            await self._pass_back(self._too_big(config.limits.message_size))
+            await self._pass_back(self._too_big(config.limits.message_size, sender, []))
         elif self._failure:
             failure, self._failure = self._failure, None
             raise failure

@@ -77,6 +77,11 @@ class RequestParser:
     def begun(self) -> bool:
         return bool(self._head)
 
+    @property
+    def opening(self) -> Request | None:
+        """The request without its message, once that much has been read."""
+        return self._request
+
     def feed(self, data: bytes) -> Request | None:
         """Empty `data` says that the client has closed its side."""
         closed = not data

@@ -18,6 +18,7 @@ from .protocol import (
     EX_TEMPFAIL,
     EX_UNAVAILABLE,
     PONG,
+    SCANNING,
     Request,
     RequestError,
     RequestParser,
@@ -68,7 +69,7 @@ class SpamdSession(Link):
         try:
             request = self._parser.feed(data)
         except RequestError as error:
-            self._refuse(error)
+            self._refuse(error, self._parser.opening)
             return
         self._server.budget.hold(self, self._parser.received)
         if request and not self._refused:
@@ -104,11 +105,13 @@ class SpamdSession(Link):
         self._server.refused(limit)
         self._send_refusal(RequestError(EX_TEMPFAIL, f"mailsift is at its limits.{limit}"))
 
-    def _refuse(self, error: RequestError) -> None:
-        if isinstance(error, TooBig):
-            self._server.refused("message_size")
-        else:
+    def _refuse(self, error: RequestError, opening: Request | None = None) -> None:
+        if not isinstance(error, TooBig):
             log.warning("refused a spamd request: %s", error)
+        elif opening and opening.verb in SCANNING:
+            self._server.refused_for_size(open_envelope(opening)[1])
+        else:
+            self._server.refused("message_size")
         self._send_refusal(error)
 
     def _send_refusal(self, error: RequestError) -> None:
@@ -134,7 +137,7 @@ class SpamdSession(Link):
                 return
             reply = await self._answer(request)
         except RequestError as error:
-            self._refuse(error)
+            self._refuse(error, request._replace(message=b""))
             return
         if not self._transport.is_closing():
             self._answered, self.busy = True, False
