@@ -61,9 +61,10 @@ def _copy_model(config: Config, own: Store, shared: Store, force: bool) -> str:
 
 
 def _pass_gate(model: Model, models: Models, store: Store, config: Config) -> None:
-    from ..learning.publishing import objection_to_file, refusal
+    from ..learning.publishing import objection_to_file, record_refusal, refusal
 
     if objection := objection_to_file(model, models, store, config):
+        record_refusal(model, objection, config)
         raise refusal(objection)
 
 

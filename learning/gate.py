@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config.settings import Config
-from ..model.scorer import Floats, Model
+from ..model.scorer import Floats, Model, Seen
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.linear import Line
 from .material import Material, short_keys
@@ -94,19 +94,27 @@ def _objection(trial: Trial, differences: Floats) -> str:
         return ""
     if after.tagged > before.tagged:
         return (
-            f"it tags {after.tagged:,} of {ham:,} good messages, and the model in force "
-            f"{before.tagged:,}. If those are really spam, move them to Junk; "
+            f"it tags {after.tagged:,} of {ham:,} good message{'s' * (ham != 1)}, and the model "
+            f"in force {before.tagged:,}. If those are really spam, move them to Junk; "
             "if not, take good mail out of the spam, or give it more good mail"
         )
     if after.caught < before.caught:
         return (
-            f"it catches {after.caught:,} of {spam:,} spams, and the model in force "
-            f"{before.caught:,}. Take spam out of the good mail, or give it more spam"
+            f"it catches {after.caught:,} of {spam:,} spam{'s' * (spam != 1)}, and the model in "
+            f"force {before.caught:,}. Take spam out of the good mail, or give it more spam"
         )
     return (
         f"its mistakes cost {after.cost:g}, and those of the model in force {before.cost:g}. "
         "Give it more mail of both kinds"
     )
+
+
+def held_out_scores(seen: Seen, keys: list[str]) -> tuple[NDArray[np.bool_], Floats]:
+    """Which of these messages a model has seen, and their scores. NaN where it has none."""
+    first, after = (seen.keys.searchsorted(short_keys(keys), side) for side in ("left", "right"))
+    known, scores = first < after, np.full(len(keys), np.nan)
+    scores[known] = seen.scores[first[known]]
+    return known, scores
 
 
 def _errors(model: Model, mail: Material, config: Config) -> Floats:
@@ -115,8 +123,7 @@ def _errors(model: Model, mail: Material, config: Config) -> Floats:
     scores, errors = np.full(len(corpus), np.nan), np.full(len(corpus), np.nan)
     seen = ~corpus.taught  # unless its file says otherwise
     if model.seen is not None:
-        seen = np.isin(keys := short_keys(mail.keys), model.seen.keys)
-        scores[seen] = model.seen.scores[model.seen.keys.searchsorted(keys[seen])]
+        seen, scores = held_out_scores(model.seen, mail.keys)
     for label in (False, True):  # for mail that it has seen, and has no score of
         if len(own := model.held_out.scores[model.held_out.spam == label]):
             errors[seen & (corpus.spam == label)] = np.mean((own >= threshold) != label)

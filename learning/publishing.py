@@ -15,7 +15,7 @@ from ..model.scorer import Model
 from ..model.training.executor import Executor, in_process
 from ..model.training.fit import Progress, labels_of
 from ..store.database import Store, StoreError, store_exists
-from ..store.history import Entry, record
+from ..store.history import TURNED_DOWN, Entry, record
 from ..store.journal import names_several_people
 from ..store.lessons import revision
 from ..store.samples import replace_samples, stored_samples
@@ -80,6 +80,7 @@ def put_in_force(
             trial = _try_trained(candidate, _in_force(models), config)
             objection = candidate.objection or trial.objection
             if objection and not force:
+                record_refusal(candidate.model, objection, config, trial)
                 return Decision(trial, objection)
             models.install(file)
             return Decision(trial, objection, _keep_sample(trained, trial, config))
@@ -97,6 +98,16 @@ def objection_to_file(model: Model, models: Models, store: Store, config: Config
 
 def _counted(mail: Material, store: Store) -> Material:
     return mail.part(np.flatnonzero(labels_of(mail.corpus, names_several_people(store)).counted))
+
+
+def record_refusal(
+    model: Model, objection: str, config: Config, trial: Trial | None = None
+) -> None:
+    """The refusal stands, whether or not the store can be written."""
+    costs = (trial.after.cost, trial.before.cost) if trial else (None, None)
+    note = f"A new model was refused: {objection}."
+    with contextlib.suppress(MailsiftError), Store(config.store_place) as store:
+        record(store, Entry(TURNED_DOWN, model.ham, model.spam, note, *costs))
 
 
 def refusal(objection: str) -> MailsiftError:

@@ -85,15 +85,19 @@ def record_rollback(config: Config, model: Model) -> None:
     with Store(config.store_place) as store:
         note = "back to the " + ("starter model" if model.starter else f"model of {model.created}")
         entry = Entry("rolled back", model.ham, model.spam, note, last_lesson=revision(store)[1])
-        record(store, entry)
+        record(store, entry._replace(digest=digest_of(model)))
         refit_layers(store, model, config)
+
+
+def _many(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _reason_to_wait(store: Store, config: Config, history: list[Entry], basis: str) -> str:
     if history and history[0].event == "rolled back":
         missing = LESSONS_AFTER_ROLLBACK - lessons_after(store, history[0].last_lesson)
         days = DAYS_AFTER_ROLLBACK - seconds_since_last(store) / 86400
-        waits = f"The model was rolled back: retraining waits for {missing} more lessons"
+        waits = f"The model was rolled back: retraining waits for {_many(missing, 'more lesson')}"
         if missing > 0 and not config.training.mailboxes:
             return f"{waits}."
         if missing > 0 and days > 0:
@@ -134,7 +138,7 @@ def _refit(store: Store, config: Config, models: Models) -> Outcome:
         return Outcome("skipped", _TOO_LITTLE)
 
     candidate = fit_candidate(mail, config, from_scratch, names_several_people(store))
-    model, used = candidate.model, f"{samples:,} samples and {lessons:,} lessons"
+    model, used = candidate.model, f"{_many(samples, 'sample')} and {_many(lessons, 'lesson')}"
     cause = (
         "as the model was missing" if isinstance(fault, MissingModelError) else "for new features"
     )

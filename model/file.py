@@ -73,7 +73,8 @@ def _checksum(arrays: Arrays) -> int:
 
 def stored(weights: NDArray[np.floating]) -> Weights:
     """The weights at the precision of the file, so that saving a model changes no score."""
-    return weights.astype(np.float16).astype(np.float32)
+    # The sum turns -0 into the 0 that loading gives, or the model's digest would change.
+    return weights.astype(np.float16).astype(np.float32) + np.float32(0)
 
 
 def dump_model(model: Model) -> bytes:

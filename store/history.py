@@ -5,11 +5,14 @@ from typing import NamedTuple
 
 from .database import Store, insert
 
+# A model that someone brought was refused. They were told, and retraining takes no notice of it.
+TURNED_DOWN = "turned down"
+
 
 class Entry(NamedTuple):
     """A row of the table `models`."""
 
-    event: str  # trained, retrained, refused, rolled back, rebuilt or published
+    event: str  # trained, retrained, refused, rolled back, rebuilt, published or TURNED_DOWN
     ham: int
     spam: int
     note: str
@@ -27,9 +30,21 @@ def record(store: Store, entry: Entry) -> None:
 
 
 def entries(store: Store) -> list[Entry]:
-    """Newest first."""
-    rows = store.rows(f"SELECT {', '.join(Entry._fields)} FROM models ORDER BY id DESC")
-    return [Entry(*row) for row in rows]
+    """Those that retraining goes by, the newest first."""
+    query = f"SELECT {', '.join(Entry._fields)} FROM models WHERE event != ? ORDER BY id DESC"
+    return [Entry(*row) for row in store.rows(query, TURNED_DOWN)]
+
+
+def entry_in_force(store: Store, digest: str, ham: int, spam: int) -> int | None:
+    """The id of the entry that last put this model in force, if one did.
+
+    Older releases noted a digest that the model's file does not have, so then its mail must tell.
+    """
+    latest = "SELECT max(id) FROM models WHERE"
+    alike = f"{latest} ham = ? AND spam = ? AND event NOT IN ('refused', ?)"
+    query = f"SELECT coalesce(({latest} digest = ?), ({alike}))"
+    number: int | None = store.rows(query, digest, ham, spam, TURNED_DOWN)[0][0]
+    return number
 
 
 def refusals_since(store: Store, since: float) -> list[tuple[float, str]]:
@@ -38,7 +53,8 @@ def refusals_since(store: Store, since: float) -> list[tuple[float, str]]:
 
 
 def seconds_since_last(store: Store) -> float:
-    return time.time() - float(store.rows("SELECT coalesce(max(time), 0) FROM models")[0][0])
+    query = "SELECT coalesce(max(time), 0) FROM models WHERE event != ?"
+    return time.time() - float(store.rows(query, TURNED_DOWN)[0][0])
 
 
 def training_revision(store: Store, last_lesson: int) -> list[object]:

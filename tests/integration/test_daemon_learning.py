@@ -63,7 +63,7 @@ def test_the_model_is_fitted_again_soon_after_a_lesson(site):
     eventually(lambda: ask_status(state).model.starter)
     assert learn(site, "--spam").returncode == 0
     eventually(lambda: not ask_status(state).model.starter)
-    site.logged("refit after new lessons: Retrained on 0 samples and 1 lessons")
+    site.logged("refit after new lessons: Retrained on 0 samples and 1 lesson.")
 
 
 def stop(site):
