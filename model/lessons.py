@@ -18,12 +18,16 @@ from ..features.groups import INDEX, Slots
 from ..mail.values import Reason
 from . import points
 from .authors import Author
+from .citing import citing
 from .near_duplicates import BANNER, LONG, SKETCH, Records, Sketch, Wording
 from .scorer import Floats, Weights, feature_values
 
 SITE = ""  # the user of the admin's lessons
 STEP = 64  # features that one lesson moves
 _WAVE = "several users have reported mail like this"
+_DOMAIN = "other mail of this domain was reported"
+_OTHERS = "other users' lessons on mail like this"
+_NOTHING = Reason("", 0.0, "")
 _PHRASES = INDEX["PHRASES"]
 _OF_WORDS = np.isin([*INDEX], ("TEXT", "WORDS", "PHRASES", "PUNCTUATION"))
 
@@ -176,7 +180,7 @@ class _Found(NamedTuple):
     """What one owner's lessons hold about a message."""
 
     moved: float
-    domain: float
+    domain: Reason
     mark: Records | None  # the latest on such mail, or else the latest on its author
     same: bool
 
@@ -193,14 +197,15 @@ class Bearing:
         owners = dict.fromkeys((*users, SITE))
         found = {owner: self._of(owner) for owner in owners if owner in self._taught.layers}
         moved = sum(each.moved for each in found.values())
-        domain = max((each.domain for each in found.values()), default=0.0)
-        votes = self._of_others(users) if self._votes else 0.0
+        domains = (each.domain for each in found.values())
+        domain = max(domains, key=lambda reason: reason.points, default=_NOTHING)
+        votes = self._of_others(users) if self._votes else _NOTHING
         reasons = [
             Reason("LESSONS", moved, "what lessons on other mail have taught"),
-            Reason("REPORTED_DOMAIN", domain, "other mail of this domain was reported"),
-            Reason("REPORTED", votes, "other users' lessons on mail like this"),
+            domain,
+            votes,
         ]
-        lead, say = score + moved + domain + votes - threshold, Say(reasons)
+        lead, say = score + moved + domain.points + votes.points - threshold, Say(reasons)
         for name, (_, _, mark, same) in found.items():
             if mark is not None:
                 reasons.append(_settled(mark, same, lead, threshold))
@@ -208,7 +213,7 @@ class Bearing:
                 break
         else:
             if waves and self.is_wave:
-                reasons.append(Reason("WAVE", max(0.0, points.SETTLED - lead), _WAVE))
+                reasons.append(Reason("WAVE", max(0.0, points.SETTLED - lead), self._wave_text))
                 say = Say(reasons, True, wave=True)
         return say._replace(reasons=[reason for reason in reasons if reason.points])
 
@@ -222,6 +227,10 @@ class Bearing:
     def is_wave(self) -> bool:
         """Each rescue by someone else asks for one more report."""
         return sum(self._votes.values()) >= points.WAVE
+
+    @cached_property
+    def _wave_text(self) -> str:
+        return citing(_WAVE, (lesson for spam, lesson in self._words.values() if spam))
 
     @cached_property
     def _values(self) -> Values:
@@ -249,15 +258,21 @@ class Bearing:
         return in_order
 
     @cached_property
+    def _words(self) -> dict[frozenset[str], tuple[bool, int]]:
+        """For each person, whether their last lesson on such mail calls it spam, and its id."""
+        said, names = self._said[~self._said["quiet"]], self._taught.names
+        return {
+            self._person(names.get(owner, SITE)): (spam, lesson)
+            for owner, spam, lesson in said[["owner", "spam", "lesson"]].tolist()
+        }
+
+    @cached_property
     def _votes(self) -> dict[frozenset[str], int]:
         """For each person, 1 if their last lesson on such mail calls it spam, and -1 if not."""
-        said, names = self._said[~self._said["quiet"]], self._taught.names
-        latest = zip(said["owner"].tolist(), said["spam"].tolist(), strict=True)
-        words = {self._person(names.get(owner, SITE)): spam for owner, spam in latest}
-        heard, votes = {SITE}, {}
+        heard, votes, words = {SITE}, {}, self._words
         for people in sorted(words, key=lambda people: (len(people), sorted(people))):
             if heard.isdisjoint(people):  # an alias has no say beside one of its members
-                votes[people] = 1 if words[people] else -1
+                votes[people] = 1 if words[people][0] else -1
                 heard |= people
         return votes
 
@@ -266,26 +281,30 @@ class Bearing:
         own = self._person(user) if self._votes else frozenset()
         return own if any(not own.isdisjoint(people) for people in self._votes) else frozenset()
 
-    def _of_others(self, users: Sequence[str]) -> float:
+    def _of_others(self, users: Sequence[str]) -> Reason:
         own = self._person(users[0])
-        votes = sum(vote for people, vote in self._votes.items() if own.isdisjoint(people))
+        others = {people: vote for people, vote in self._votes.items() if own.isdisjoint(people)}
+        votes = sum(others.values())
         size = min(points.FIRST_VOTE + points.FURTHER_VOTE * (abs(votes) - 1), points.ALL_VOTES)
-        return float(np.sign(votes) * size)
+        lessons = (self._words[people][1] for people, vote in others.items() if vote * votes > 0)
+        return Reason("REPORTED", float(np.sign(votes) * size), citing(_OTHERS, lessons))
 
 
-def _against_domain(marks: Records, author: Author) -> float:
+def _against_domain(marks: Records, author: Author) -> Reason:
     own = marks[_is(marks["domain"], author.domain)]
     if not (len(own) and own["spam"].all()):
-        return 0.0
-    return min(points.REPORTED_ADDRESS * len(set(own["vouched"].tolist())), points.REPORTED_DOMAIN)
+        return _NOTHING
+    size = min(points.REPORTED_ADDRESS * len(set(own["vouched"].tolist())), points.REPORTED_DOMAIN)
+    return Reason("REPORTED_DOMAIN", size, citing(_DOMAIN, own["lesson"].tolist()))
 
 
 def _settled(mark: Records, same: bool, lead: float, threshold: float) -> Reason:
     """`lead` is how far the message is past the threshold without this lesson."""
     what = "like a lesson" if same else "from the sender of a lesson"
+    text = citing(f"{what} in {'spam' if mark['spam'] else 'ham'}", [int(mark["lesson"])])
     if mark["spam"]:
-        return Reason("LEARNED_SPAM", max(0.0, points.SETTLED - lead), f"{what} in spam")
+        return Reason("LEARNED_SPAM", max(0.0, points.SETTLED - lead), text)
     credit = max(0.0, points.SETTLED + lead)
     if not same:
         credit = min(credit, points.RESCUED_AUTHOR + max(0.0, float(mark["score"]) - threshold))
-    return Reason("LEARNED_HAM", -credit, f"{what} in ham")
+    return Reason("LEARNED_HAM", -credit, text)

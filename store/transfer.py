@@ -7,10 +7,15 @@ doing it twice changes nothing, so work that was cut short can simply be done ag
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
+from ..mail.values import Reason
+from ..model.citing import cited_in
 from .database import Store, insert, insertion, marks, upsert
 from .engine import Engine, Row
 from .lessons import merge_forgetting, merge_lesson
 from .schema import key_of
+from .serialise import as_json
 
 Columns = dict[str, Any]
 
@@ -76,8 +81,18 @@ def _without_id(row: Row) -> Columns:
     return {name: value for name, value in dict(row).items() if name != "id"}
 
 
+def _without_lessons(reasons: str) -> str | None:
+    """Lessons get new ids in the target, where the old ones would name other lessons."""
+    if "(lesson" not in reasons:
+        return reasons
+    stored = msgspec.json.decode(reasons, type=list[Reason])
+    return as_json([Reason(each.name, each.points, cited_in(each)[0]) for each in stored])
+
+
 def _merge(target: Store, table: str, page: list[Row], node: str = "") -> None:
     rows = [_without_id(row) for row in page]
+    if table in ("journal", "copies"):
+        rows = [row | {"reasons": _without_lessons(row["reasons"])} for row in rows]
     with target.writing(alone=table != "journal") as db:
         if table in _SAME:
             if table == "journal":
