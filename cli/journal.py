@@ -14,7 +14,8 @@ from ..mail.addresses import mailbox_of
 from ..mail.printable import printable
 from ..store.database import Store, store_exists
 from ..store.mailboxes import Received, everyones_mail, mail_of
-from ..store.matching import APART, finder
+from ..store.matching import APART, Wanted
+from ..store.serialise import client_name_in
 from .common import Setup, setup_options, warn
 
 _SECONDS = {"m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -56,7 +57,8 @@ def journal(
     if not store_exists(config.store_place):
         raise MailsiftError(f"there is no store in {config.state_dir}, so no mail has come yet")
     with Store(config.store_place) as store:
-        rows = _wanted(store, " ".join(text).split(), user, sender, start)
+        words = Wanted(" ".join(text), config.actions.subject_tag)
+        rows = _wanted(store, words, user, sender, start)
         shown = 0
         for shown, row in enumerate(islice(rows, limit or None), 1):  # noqa: B007
             click.echo(_as_json(row) if as_json else _as_lines(row))
@@ -76,11 +78,10 @@ def _moment(text: str) -> float:
 
 
 def _wanted(
-    store: Store, words: list[str], user: str | None, sender: str | None, since: float
+    store: Store, words: Wanted, user: str | None, sender: str | None, since: float
 ) -> Iterator[Received]:
     user = user and mailbox_of(user.strip("<> "))
     sender = sender and sender.strip("<> ").lower().removeprefix("@")
-    tests = [*map(finder, words)]
     # An alias is found among the recipients, and a bare login in any domain.
     own = mail_of(store, user, since) if user and "@" in user else []
     for row in own or everyones_mail(store, since):
@@ -91,8 +92,10 @@ def _wanted(
             _is_from(each, sender) for each in (row["address"], row["sender"], row["author"])
         ):
             continue
-        fields = APART.join([*(row[name] or "" for name in _SEARCHED), *names])
-        if all(holds(fields) for holds in tests):
+        if words.only_spam and row["verdict"] != "spam":
+            continue
+        names.append(client_name_in(row["envelope"]))
+        if words.is_in(APART.join([*(row[name] or "" for name in _SEARCHED), *names])):
             yield row
 
 
@@ -104,6 +107,7 @@ def _is_from(field: str | None, sender: str) -> bool:
 def _as_json(row: Received) -> str:
     parsed = {name: json.loads(row[name]) for name in ("recipients", "reasons")}
     when = datetime.fromtimestamp(row["time"], UTC).isoformat(timespec="seconds")
+    row = {name: value for name, value in row.items() if name != "envelope"}
     return json.dumps(row | parsed | {"time": when, "banned": bool(row["banned"])})
 
 

@@ -12,10 +12,12 @@ from starlette.exceptions import HTTPException
 from ..errors import MailsiftError
 from ..learning.audiences import verdict_for
 from ..mail.decoding import encode_text
-from ..mail.values import LONGEST_USER, Envelope
+from ..mail.values import LONGEST_USER, Envelope, Reason
 from ..pipeline import Pipeline
 from ..sources.messages import Sources
+from ..store.database import StoreError
 from .asking import Values, open_store
+from .reasons import Told, told
 
 MOST_CHECKED = 2 * 1024 * 1024  # bytes
 MOST_MESSAGES = 20
@@ -41,11 +43,20 @@ def check(pipeline: Pipeline, file: bytes, pasted: str, user: str) -> Values:
         ]
     return {
         "results": results,
+        "reasons": _told(pipeline, [each[1].reasons if each else () for each in results]),
         "more": len(messages) > MOST_MESSAGES,
         "empty": not raw,
         "damaged": not file and "\ufffd" in pasted,
         "user": user,
     }
+
+
+def _told(pipeline: Pipeline, reasons: list[tuple[Reason, ...]]) -> list[list[Told]]:
+    """Checking needs no store, so without one the reasons only lack their links."""
+    if pipeline.learned.taught:
+        with contextlib.suppress(StoreError), open_store(pipeline) as store:
+            return [told(store, each) for each in reasons]
+    return [told(None, each) for each in reasons]
 
 
 def _as_sent(text: str) -> bytes:

@@ -15,13 +15,15 @@ from ..mail.sender import vouches_for
 from ..mail.values import Reason, Trace
 from ..model.lessons import SITE
 from ..pipeline import Pipeline
-from ..store import traces
+from ..store import overview, traces
 from ..store.copies import copies_of, reasons_of, ways_of
 from ..store.database import Store
 from ..store.engine import Row
 from ..store.outcomes import as_delivered
 from ..store.serialise import evidence_from
 from .asking import Query, Values, choice, open_store
+from .lessons import listed_on
+from .reasons import told
 
 _DECISIVE = 6  # reasons, besides those of no points, which are remarks
 
@@ -29,18 +31,19 @@ _DECISIVE = 6  # reasons, besides those of no points, which are remarks
 def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
     with open_store(pipeline) as store:
         trace = traces.trace_for(store, row := _row(store, number))
-        lessons, copies = traces.lessons_on(store, row["key"]), copies_of(store, row)
-    quotes = trace.quotes if trace else {}
-    reasons = [
-        Reason(name, points, text + quotes.get(name, ""))
-        for name, points, text in json.loads(row["reasons"])
-    ]
+        quotes, copies = trace.quotes if trace else {}, copies_of(store, row)
+        quoting = (
+            Reason(name, points, text + quotes.get(name, ""))
+            for name, points, text in json.loads(row["reasons"])
+        )
+        reasons, lessons = told(store, quoting), listed_on(pipeline, store, row)
+        own = [(copy, ways_of(copy), told(store, reasons_of(copy))) for copy in copies]
     weighty = [reason for reason in reasons if reason.name != "BASELINE"][:_DECISIVE]
     evidence = evidence_from(row["evidence"])
     return {
         "row": as_delivered(row, copies),
         "at_entrance": row,
-        "copies": [(copy, ways_of(copy), reasons_of(copy)) for copy in copies],
+        "copies": own,
         "users": _users(trace, copies),
         "envelope": json.loads(row["envelope"]),
         "recipients": json.loads(row["recipients"]),
@@ -48,7 +51,7 @@ def entry(pipeline: Pipeline, number: int, query: Query) -> Values:
         "others": [reason for reason in reasons if reason not in weighty and reason.points],
         "evidence": evidence,
         "trace": trace,
-        "lessons": [(each, pipeline.threshold_for(each["user"])) for each in lessons],
+        "lessons": lessons,
         "undone": "undone" in query,
         "listings": list(_list_entries(row, trace, evidence)),
     }
@@ -62,7 +65,7 @@ def mark(pipeline: Pipeline, number: int, form: Query) -> str:
     with open_store(pipeline) as store:
         row = _row(store, number)
         if said == "undo":
-            if user in (each["user"] for each in traces.lessons_on(store, row["key"])):
+            if user in (each["user"] for each in overview.lessons_on(store, [row["key"]])):
                 Teacher(store, pipeline).undo(user, row["key"])
             return f"/journal/{number}?undone#lessons"
         if (trace := traces.trace_for(store, row)) is None:

@@ -25,6 +25,8 @@ COOKIE = "mailsift_session"
 SESSION = 12 * 3600  # seconds
 _MOST_SESSIONS = 1000  # past which the oldest ends
 _SHORTEST = 16  # characters of a token
+# Only the shape of our own addresses, since a browser finds a host in more than `//name`.
+_LOCAL = re.compile(r"/(?!log(?:in|out))[a-z]*(?:(?<=[a-z])/[0-9]+)?(?:\?[!-~]{0,4000})?")
 
 
 def token_path(state_dir: str) -> Path:
@@ -87,6 +89,11 @@ def check_caller(request: Request, config: Config) -> None:
         return
     if (origin or "").lower() not in (f"http://{host}", f"https://{host}"):
         raise HTTPException(403, "The request did not come from the dashboard's own pages.")
+
+
+def local_address(asked: str) -> str:
+    """Where to go after signing in: the page that was asked for, if it is one of ours."""
+    return asked if _LOCAL.fullmatch(asked) else "/"
 
 
 def _name(host: str) -> str:

@@ -3,20 +3,23 @@
 import functools
 import json
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
 
 import jinja2
-from msgspec.structs import astuple
 
+from ..learning.fingerprints import digest_of
 from ..pipeline import Pipeline
 from ..store import overview
+from ..store.history import entry_in_force
 from ..store.nodes import all_nodes
 from ..store.traces import trace_of
 from ..workbench.reports.templating import text_environment
-from .activity import journal, lessons, traffic
+from .activity import journal, traffic
 from .asking import Page, Query, Values, before, open_store
 from .incidents import incidents
+from .lessons import lessons
 from .threshold import threshold
 from .users import users
 
@@ -25,12 +28,17 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\
 
 def uncertain(pipeline: Pipeline, _: Query) -> Values:
     with open_store(pipeline) as store:
-        return {"rows": [(row, trace_of(store, row["id"])) for row in overview.uncertain(store)]}
+        rows, marks = overview.uncertain(store), defaultdict(list)
+        for lesson in overview.lessons_on(store, [row["key"] for row in rows]):
+            marks[lesson["key"]].append(lesson)
+        return {"rows": [(row, trace_of(store, row["id"]), marks[row["key"]]) for row in rows]}
 
 
 def models(pipeline: Pipeline, query: Query) -> Values:
     with open_store(pipeline) as store:
-        return {"page": overview.models(store, before(query))}
+        model = pipeline.model
+        current = entry_in_force(store, digest_of(model), model.ham, model.spam)
+        return {"page": overview.models(store, before(query)), "current": current}
 
 
 def nodes(pipeline: Pipeline, _: Query) -> Values:
@@ -65,7 +73,6 @@ def _environment() -> jinja2.Environment:
         "local": _in_local_time,
         "count": "{:,.0f}".format,
         "parsed": json.loads,
-        "plain": lambda structs: map(astuple, structs),
     }
     environment.globals |= {"VERDICTS": overview.VERDICTS, "RECENT": overview.RECENT}
     return environment

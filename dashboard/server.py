@@ -6,7 +6,8 @@ It writes no settings. Pages are made in threads, so that they hold up nothing e
 import asyncio
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlencode
 
 from starlette.applications import Starlette
 from starlette.datastructures import UploadFile
@@ -19,7 +20,7 @@ from starlette.routing import Route
 
 from ..errors import MailsiftError
 from ..pipeline import Pipeline
-from . import check, entry, gate, incidents, pages, users
+from . import check, entry, gate, incidents, lessons, pages, users
 from .asgi import serve_application
 from .asking import Page, Query, Values
 from .web import HEADERS, asset_routes, fields_of, form_of
@@ -30,25 +31,34 @@ _ASSETS = ("style.css", "dashboard.css", "slider.js")
 _PUBLIC = {"/login", *(f"/{name}" for name in _ASSETS)}
 
 Problems = Callable[[], list[str]]
+CatchUp = Callable[[], Awaitable[None]]
 
 
 async def serve_dashboard(
-    sock: socket.socket, pipeline: Callable[[], Pipeline], problems: Problems = list
+    sock: socket.socket,
+    pipeline: Callable[[], Pipeline],
+    catch_up: CatchUp,
+    problems: Problems = list,
 ) -> None:
-    """Serve on this bound socket until cancelled. `pipeline` gives the one in force."""
+    """Serve on this bound socket until cancelled.
+
+    `pipeline` gives the one in force, and `catch_up` hands it what the store has learned by now.
+    """
     try:
         gate.load_token(pipeline().config.state_dir)
     except MailsiftError as error:
         log.error("%s", error)  # mail goes on, and each request tries again
-    await serve_application(application(pipeline, problems), sock, most_connections=100)
+    await serve_application(application(pipeline, catch_up, problems), sock, most_connections=100)
 
 
-def application(pipeline: Callable[[], Pipeline], problems: Problems) -> Starlette:
+def application(
+    pipeline: Callable[[], Pipeline], catch_up: CatchUp, problems: Problems
+) -> Starlette:
     sessions = gate.Sessions()
 
     async def guarded(request: Request, answer: RequestResponseEndpoint) -> Response:
         request.state.pipeline, request.state.problems = pipeline(), problems
-        request.state.sessions = sessions
+        request.state.sessions, request.state.catch_up = sessions, catch_up
         try:
             response = _stopped(request) or await answer(request)
         except HTTPException as error:
@@ -61,6 +71,7 @@ def application(pipeline: Callable[[], Pipeline], problems: Problems) -> Starlet
         *asset_routes(*_ASSETS),
         Route("/users", _change_user, methods=["POST"]),
         *_numbered("/journal", entry.entry, entry.mark),
+        *_numbered("/lessons", lessons.lesson, lessons.undo),
         *_numbered("/incidents", incidents.incident, incidents.act),
         Route("/check", _check, methods=["GET", "POST"]),
         Route("/login", _login, methods=["GET", "POST"]),
@@ -85,7 +96,13 @@ def _stopped(request: Request) -> Response | None:
     )
     if request.state.signed_in or request.scope["path"] in _PUBLIC:
         return None
-    return RedirectResponse("/login", 303)
+    query = request.scope["query_string"].decode("latin-1")
+    return RedirectResponse(_sign_in_for(request.scope["path"] + f"?{query}" * bool(query)), 303)
+
+
+def _sign_in_for(asked: str) -> str:
+    onward = gate.local_address(asked)
+    return "/login" if onward == "/" else f"/login?{urlencode({'next': onward})}"
 
 
 def _html(request: Request, template: str, status: int = 200, **values: object) -> Response:
@@ -124,7 +141,9 @@ def _numbered(
     async def take(request: Request) -> Response:
         said = await fields_of(request)
         pipeline, number = request.state.pipeline, request.path_params["number"]
-        return RedirectResponse(await asyncio.to_thread(act, pipeline, number, said), 303)
+        onward = await asyncio.to_thread(act, pipeline, number, said)
+        await request.state.catch_up()  # or the next page might judge without this lesson
+        return RedirectResponse(onward, 303)
 
     path += "/{number:int}"
     return [Route(path, show), Route(path, take, methods=["POST"])]
@@ -147,12 +166,13 @@ async def _check(request: Request) -> Response:
 
 
 async def _login(request: Request) -> Response:
+    onward = gate.local_address(request.query_params.get("next", ""))
     if request.method != "POST":
-        return _html(request, "login", wrong=False)
+        return _html(request, "login", wrong=False, action=_sign_in_for(onward))
     given = (await fields_of(request)).get("token", "")
     if not gate.is_token(request.state.token, given):
-        return _html(request, "login", 403, wrong=True)
-    response = RedirectResponse("/", 303)
+        return _html(request, "login", 403, wrong=True, action=_sign_in_for(onward))
+    response = RedirectResponse(onward, 303)
     response.set_cookie(
         gate.COOKIE,
         request.state.sessions.open(request.state.token),

@@ -127,7 +127,7 @@ def _values(store: Store, user: str, view: dict[str, str]) -> Values:
         "chosen": [item_of(each) for each in chosen[:1]],
         "items": [item_of(each) for each in listed[first : first + _SHOWN] if each not in chosen],
         "older": int(number) + 1 if len(listed) > first + _SHOWN else None,
-        "rescued": {lesson["key"] for lesson in own if not lesson["spam"]},
+        "rescued": {each["key"]: each["source"] == "dashboard" for each in own if not each["spam"]},
         "lessons": own[:_SHOWN],
         "entries": people.entries_of(store, user),
         "frequencies": people.FREQUENCIES,

@@ -62,7 +62,8 @@ class Dashboard:
             return
         poller = LessonPoller(self._pipeline)  # a pasted message is judged with the lessons
         try:
-            await self._until_stopped(serve_dashboard(self._sock, self._pipeline, self._problems))
+            serving = serve_dashboard(self._sock, self._pipeline, poller.look, self._problems)
+            await self._until_stopped(serving)
         finally:
             await poller.close()
 

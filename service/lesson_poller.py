@@ -22,6 +22,7 @@ class LessonPoller:
     def __init__(self, pipeline: Callable[[], Pipeline]) -> None:
         self._pipeline = pipeline
         self.store_thread = StoreThread(lambda: pipeline().config, wait=0.2)
+        self._follower = Follower()
         self._looked = asyncio.Event()
         self._task = asyncio.create_task(self._follow())
 
@@ -33,14 +34,17 @@ class LessonPoller:
         self._task.cancel()
         await self.store_thread.close(1.0)
 
+    async def look(self) -> None:
+        """Now, and not only at the next turn."""
+        if self.store_thread.exists():
+            await self.store_thread.run(partial(self._follower.follow, self._pipeline()))
+        else:
+            self.store_thread.fault = None
+            self._follower.unlearn(self._pipeline())
+
     async def _follow(self) -> None:
-        follower = Follower()
         for look in count(1):
-            if self.store_thread.exists():
-                await self.store_thread.run(partial(follower.follow, self._pipeline()))
-            else:
-                self.store_thread.fault = None
-                follower.unlearn(self._pipeline())
+            await self.look()
             if not self.store_thread.fault or look >= FIRST_TRIES:
                 self._looked.set()
             await asyncio.sleep(POLL)

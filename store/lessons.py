@@ -82,7 +82,7 @@ def sparing_reports(store: Store) -> frozenset[str]:
 def of_owner(store: Store, owner: str) -> list[Row]:
     """The latest first, under whichever name they were given. Without their mail."""
     own = "SELECT lesson FROM effects WHERE owner = ?1 UNION SELECT id FROM lessons WHERE user = ?1"
-    columns = "id, time, user, key, spam, author, subject"
+    columns = "id, time, user, key, spam, source, author, subject"
     return store.rows(f"SELECT {columns} FROM lessons WHERE id IN ({own}) ORDER BY id DESC", owner)
 
 

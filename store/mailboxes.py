@@ -15,7 +15,7 @@ Received = dict[str, Any]  # an entry, with its `mailbox` and with that one's ow
 
 _OF_MESSAGE = (
     "id", "key", "queue_id", "next_queue_id", "message_id", "client", "sender", "recipients",
-    "author", "address", "subject",
+    "author", "address", "subject", "envelope",
 )  # fmt: skip
 _OF_COPY = ("time", "outcome", "verdict", "score", "threshold", "forced", "banned", "reasons")
 _MESSAGE = ", ".join(f"journal.{name}" for name in _OF_MESSAGE)

@@ -1,7 +1,7 @@
 """What became of a message in the end: at its entrance, and then in its mailboxes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from .copies import OF_ENTRY
@@ -28,11 +28,9 @@ def copies_by_entry(
     return found
 
 
-def as_delivered(
-    entry: Row, copies: Sequence[Row], wanted: Callable[[str], bool] = lambda _: False
-) -> dict[str, Any]:
+def as_delivered(entry: Row, copies: Sequence[Row], wanted: Collection[str] = ()) -> dict[str, Any]:
     """The entry with what its mailboxes got, or those among them that are `wanted`."""
-    copies = [copy for copy in copies if wanted(copy["mailbox"])] or copies
+    copies = [copy for copy in copies if copy["mailbox"] in wanted] or copies
     counts = Counter(copy["outcome"] for copy in copies)
     shown = dict(entry) | {"mailboxes": [copy["mailbox"] for copy in copies], "counts": counts}
     if not copies:

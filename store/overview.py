@@ -8,34 +8,30 @@ import bisect
 import itertools
 import random
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import msgspec
-
-from .database import Store
+from .database import Store, marks
 from .engine import Row
-from .matching import APART, finder
 from .outcomes import as_delivered, copies_by_entry, outcome_of
 
 PAGE = 50  # rows
 LESSONS_PAGE = 20  # rows, since each is judged anew
 LESSONS_BYTES = 64 * 1024  # of packed mail, past which a page of lessons ends early
-SEARCHED = 20_000  # journal ids that one search goes through
 RECENT = 10_000  # the latest messages, which stand for today's mail
 COUNTED = 12_000  # a period with more messages is estimated from a sample of this many
 VERDICTS = ("ham", "spam", "unscanned")
 
 _ENTRY = (
-    "id, time, entrance, queue_id, client, sender, recipients, author, subject, verdict, score, "
-    "threshold, reasons, node, outcome, message_id, model, next_queue_id, superseded"
+    "id, time, key, entrance, queue_id, client, sender, recipients, author, subject, verdict, "
+    "score, threshold, reasons, node, outcome, message_id, model, next_queue_id, superseded"
 )
 _COPY = "mailbox, copies.outcome, copies.verdict, copies.score, copies.threshold"
-_NAMES = ("sender", "queue_id", "next_queue_id", "message_id", "client", "node")
-_SEARCHABLE = f" || '{APART}' || ".join(
-    f"coalesce({column}, '')" for column in ("subject", "author", *_NAMES)
+_LESSON = (  # without its mail, and with the `owner` for whom it counts
+    "SELECT id, time, user, key, spam, source, author, subject, score_before, score_after, caveat,"
+    " length(mail) AS size, coalesce((SELECT owner FROM effects WHERE lesson = lessons.id"
+    " ORDER BY effects.id DESC LIMIT 1), user) AS owner FROM lessons"
 )
-_SEARCHED_AT_ONCE = 2000
 _IS_RECENT = (
     f"id > (SELECT max(id) FROM journal) - {RECENT} AND verdict != 'unscanned' AND superseded = 0"
 )
@@ -80,43 +76,10 @@ def traffic(store: Store, edges: Sequence[float]) -> Traffic:
 
 def _fate(outcome: str, verdict: str) -> str:
     """The outcome, or the verdict if no more is known or the message passed for want of one."""
+    if (outcome, verdict) == ("refused", "unscanned"):
+        return "oversize"
     unknown = outcome in ("", "answered") or (outcome, verdict) == ("passed", "unscanned")
     return verdict if unknown else outcome
-
-
-def search(store: Store, text: str, verdict: str, before: int | None) -> Page[Shown]:
-    """Journal entries that hold `text` and have `verdict`. Either may be empty.
-
-    If the text names some of a message's mailboxes, it is shown and chosen by what those got.
-    """
-    start = store.rows("SELECT max(id) FROM journal WHERE id < ?", before or 2**63 - 1)[0][0] or 0
-    floor = start - SEARCHED
-    found = itertools.islice(_matches(store, text, verdict, start, floor), PAGE + 1)
-    rows = entries(store, list(found), finder(text))
-    if len(rows) > PAGE:
-        return _page(rows)
-    rest = store.rows("SELECT time FROM journal WHERE id <= ? ORDER BY id DESC LIMIT 1", floor)
-    return Page(rows, floor + 1, rest[0]["time"]) if rest else Page(rows, None)
-
-
-def _matches(store: Store, text: str, verdict: str, start: int, floor: int) -> Iterator[int]:
-    holds = finder(text)
-    within = "id <= ? AND id > ?"
-    query = f"SELECT id, {_SEARCHABLE}, recipients, verdict FROM journal WHERE {within}"
-    for top in range(start, max(floor, 0), -_SEARCHED_AT_ONCE):
-        ends = top, max(floor, top - _SEARCHED_AT_ONCE)
-        narrowed = text or verdict
-        copies = (
-            copies_by_entry(store, "mailbox, copies.verdict", within, *ends) if narrowed else {}
-        )
-        for number, fields, recipients, own in store.rows(f"{query} ORDER BY id DESC", *ends):
-            theirs = copies.get(number, [])
-            named = [copy for copy in theirs if holds(copy["mailbox"])]
-            verdicts = [copy["verdict"] for copy in named or theirs] or [own]
-            if (not verdict or verdict in verdicts) and (
-                named or holds(APART.join([fields, *msgspec.json.decode(recipients)]))
-            ):
-                yield number
 
 
 def uncertain(store: Store) -> list[Shown]:
@@ -128,26 +91,36 @@ def uncertain(store: Store) -> list[Shown]:
 
 
 def lessons(store: Store, before: int | None, most: int = LESSONS_PAGE) -> Page[Row]:
-    """Each with the `owner` for whom it counts."""
-    rows = store.rows(
-        "SELECT id, time, user, spam, source, author, subject, score_before, score_after, caveat,"
-        " length(mail) AS size, coalesce((SELECT owner FROM effects WHERE lesson = lessons.id"
-        " ORDER BY effects.id DESC LIMIT 1), user) AS owner"
-        f" FROM lessons WHERE id < ? ORDER BY id DESC LIMIT {most + 1}",
-        before or 2**63 - 1,
-    )
+    query = f"{_LESSON} WHERE id < ? ORDER BY id DESC LIMIT {most + 1}"
+    rows = store.rows(query, before or 2**63 - 1)
     sizes = list(itertools.accumulate(row["size"] for row in rows))
-    return _page(rows, min(most, bisect.bisect(sizes, LESSONS_BYTES) + 1))
+    return page_of(rows, min(most, bisect.bisect(sizes, LESSONS_BYTES) + 1))
+
+
+def lesson(store: Store, number: int) -> Row | None:
+    return next(iter(store.rows(f"{_LESSON} WHERE id = ?", min(number, 2**62))), None)
+
+
+def lessons_on(store: Store, keys: Sequence[str]) -> list[Row]:
+    """Everyone's on these messages, the latest first."""
+    own = f"SELECT id FROM lessons WHERE key IN ({marks(keys)})"  # which reads only an index
+    return store.rows(f"{_LESSON} WHERE id IN ({own}) ORDER BY id DESC", *keys) if keys else []
+
+
+def waves_of(store: Store, lessons: Sequence[int]) -> dict[int, int]:
+    """For each of these that still stands, the incident of its wave, or 0."""
+    wave = "coalesce((SELECT id FROM incidents WHERE incidents.id = wave), 0)"
+    return dict(map(tuple, store.rows(f"SELECT id, {wave} FROM lessons WHERE {_among(lessons)}")))
 
 
 def models(store: Store, before: int | None) -> Page[Row]:
     query = f"SELECT * FROM models WHERE id < ? ORDER BY id DESC LIMIT {PAGE + 1}"
-    return _page(store.rows(query, before or 2**63 - 1))
+    return page_of(store.rows(query, before or 2**63 - 1))
 
 
 def incidents(store: Store, before: int | None) -> Page[Row]:
     query = f"SELECT * FROM incidents WHERE id < ? ORDER BY id DESC LIMIT {PAGE + 1}"
-    return _page(store.rows(query, before or 2**63 - 1))
+    return page_of(store.rows(query, before or 2**63 - 1))
 
 
 def _among(ids: Sequence[int]) -> str:
@@ -155,12 +128,14 @@ def _among(ids: Sequence[int]) -> str:
 
 
 def entries(
-    store: Store, ids: Sequence[int], wanted: Callable[[str], bool] = lambda _: False
+    store: Store, ids: Sequence[int], named: Mapping[int, Collection[str]] | None = None
 ) -> list[Shown]:
+    """With what all their mailboxes got, or those that are `named` for an entry."""
     rows = store.rows(f"SELECT {_ENTRY} FROM journal WHERE {_among(ids)} ORDER BY id DESC")
     copies = copies_by_entry(store, _COPY, _among(ids))
-    return [as_delivered(row, copies.get(row["id"], ()), wanted) for row in rows]
+    named = named or {}
+    return [as_delivered(r, copies.get(r["id"], ()), named.get(r["id"], ())) for r in rows]
 
 
-def _page(rows: list[T], most: int = PAGE) -> Page[T]:
+def page_of(rows: list[T], most: int = PAGE) -> Page[T]:
     return Page(rows[:most], rows[most - 1]["id"] if len(rows) > most else None)

@@ -87,6 +87,21 @@ def envelope_from(text: str) -> Envelope:
         )
 
 
+class _Client(msgspec.Struct, gc=False):
+    client_name: str | None = None
+
+
+_read_client = msgspec.json.Decoder(_Client).decode
+
+
+def client_name_in(envelope: str) -> str:
+    """Far quicker than `envelope_from`, for a search. A damaged envelope names none."""
+    try:
+        return _read_client(envelope).client_name or ""
+    except (msgspec.DecodeError, TypeError):
+        return ""
+
+
 def evidence_from(text: str | None) -> Evidence | None:
     """None if it is damaged, since a message can be judged without."""
     with contextlib.suppress(DamagedError), _reading():

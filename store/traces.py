@@ -1,4 +1,4 @@
-"""One journal entry in full: its row, its trace, and the lessons on its message.
+"""One journal entry in full: its row and its trace.
 
 A trace goes with its entry, and only the latest are kept, since each takes some kilobytes.
 """
@@ -86,10 +86,3 @@ def trace_for(store: Store, entry: Row) -> Trace | None:
     users = tuple(dict.fromkeys(map(mailbox_in, json.loads(entry["recipients"]))))
     no_features = packed(np.zeros(0, np.uint32))
     return Trace("", no_features, bytes(entry["likeness"]), entry["address"], users, {}, None)
-
-
-def lessons_on(store: Store, key: str) -> list[Row]:
-    """Everyone's, the latest first."""
-    columns = "id, time, user, spam, source, score_before, score_after, caveat"
-    own = "SELECT id FROM lessons WHERE key = ?"  # which reads an index, and not the rows with mail
-    return store.rows(f"SELECT {columns} FROM lessons WHERE id IN ({own}) ORDER BY id DESC", key)

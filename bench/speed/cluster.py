@@ -27,6 +27,7 @@ from mailsift.sources.labelled import LabelledMail
 from mailsift.store import overview
 from mailsift.store.database import Store, insertion
 from mailsift.store.journal import prune
+from mailsift.store.search import search
 from tests.support.cli import letter
 from tests.support.clients import on_the_wire, send
 from tests.support.cluster import cluster
@@ -168,7 +169,7 @@ def measure_rows(postgres: Postgres, url: str, count: int) -> None:
         edges = [time.time() - 3600 * hours for hours in range(24, -1, -1)]
         for name, ask in {
             "traffic": lambda: overview.traffic(store, edges),
-            "search": lambda: overview.search(store, "no such text", "", None),
+            "search": lambda: search(store, "no such text", "", None),
             "uncertain": lambda: overview.uncertain(store),
         }.items():
             print(f"The dashboard's {name}: {1000 * seconds_until(ask, lambda: True):.0f} ms")

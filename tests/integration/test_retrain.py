@@ -9,19 +9,21 @@ import subprocess
 import pytest
 
 from mailsift.config.settings import Config, Features, Training
+from mailsift.learning.fingerprints import digest_of
 from mailsift.learning.model_versions import changing_model
 from mailsift.learning.publishing import put_in_force, train_for_site
-from mailsift.learning.retrain import refit, retrain
+from mailsift.learning.retrain import record_rollback, refit, retrain, roll_back
 from mailsift.learning.sampler import Sampler
 from mailsift.learning.teacher import Teacher
 from mailsift.mail.values import Example
 from mailsift.model import file
 from mailsift.pipeline import Pipeline, open_model
 from mailsift.store.database import Store
-from mailsift.store.history import entries
+from mailsift.store.history import entries, refusals_since
 from mailsift.store.samples import replace_samples, stored_samples
 from tests.support import needs
 from tests.support.cli import MAILSIFT, mailsift, model_bytes, refusal, write_corpus
+from tests.support.dashboard import Dashboard
 from tests.support.made_mail import examples, message, pitch, signing_up, words
 
 
@@ -156,6 +158,32 @@ def test_a_model_of_far_more_mail_is_not_replaced_by_a_worse_one(tmp_path):
     assert retrain(config).event == "refused"
     assert config.model_path.read_bytes() == before
     assert events(config) == ["trained", "refused"]
+
+
+def test_the_history_shows_a_refused_training_and_marks_the_model_in_force(tmp_path):
+    def history():
+        with Dashboard(config.state_dir) as dashboard:
+            dashboard.sign_in()
+            rows = dashboard.ask("/models").text.split('<div class="entry row wide"')[1:]
+        return [(re.search(r'badge \w+">(.*?)<', row)[1], "In force:" in row) for row in rows]
+
+    config = site(tmp_path)
+    swapped = [each._replace(spam=not each.spam) for each in examples(200)]
+    assert put_in_force(train_for_site(swapped, config, True, sampler=Sampler()), config).objection
+    assert history() == [("refused", False), ("trained", True)]
+    assert retrain(config).message == "Nothing is new since the last training."
+    with Store(config.state_dir) as store:
+        assert entries(store)[0].digest == digest_of(open_model(config))
+        with store.writing() as db:
+            db.execute("UPDATE models SET digest = ''")
+        assert history()[1] == ("trained", True)
+        assert not refusals_since(store, 0)  # whoever ran it was told, and needs no alert
+
+    teach(config, campaign(1, 1), True)
+    assert retrain(config).message.endswith(" samples and 1 lesson.")
+    assert history() == [("retrained", True), ("refused", False), ("trained", False)]
+    record_rollback(config, roll_back(config))
+    assert [event for event, in_force in history() if in_force] == ["rolled back"]
 
 
 def test_a_model_of_other_features_is_rebuilt(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import html
 import http.client
 import json
 import os
@@ -19,6 +20,7 @@ from urllib.parse import urlencode
 from mailsift.config.settings import Config, Dns, Web
 from mailsift.dashboard.server import serve_dashboard
 from mailsift.learning.fingerprints import digest_of
+from mailsift.learning.follower import Follower
 from mailsift.mail.values import Envelope
 from mailsift.model.file import STARTER_PATH, load_model
 from mailsift.pipeline import Pipeline, open_model
@@ -83,12 +85,36 @@ def fill(state, count, days=30):
 
 
 def journal_mail(store, pipeline, raw, to):
-    """Scan a message as a worker would, and write its entry and its trace."""
+    journal_all(store, pipeline, [raw], to)
+
+
+def journal_all(store, pipeline, messages, to):
+    """Scan messages as a worker would, and write their entries and their traces."""
     envelope = Envelope(recipients=(to,))
-    worker = Pipeline(pipeline.config, pipeline.model, threshold=pipeline.threshold, headings=True)
-    entries = [Entry(time.time(), "proxy", envelope, asyncio.run(worker.scan(raw, envelope)))]
+    worker = Pipeline(pipeline.config, pipeline.model, pipeline, pipeline.threshold, headings=True)
+
+    async def scan(raw):
+        return Entry(time.time(), "proxy", envelope, await worker.scan(raw, envelope))
+
+    with asyncio.Runner() as runner:
+        entries = [runner.run(scan(raw)) for raw in messages]
     write_entries(store, entries)
     write_traces(store, entries)
+
+
+def minutes(number):
+    return (
+        f"From: Pat <pat@garden.example>\r\nTo: club@garden.example\r\nSubject: Re: the patch\r\n"
+        f"Message-ID: <{number}@garden.example>\r\nIn-Reply-To: <0@garden.example>\r\n\r\n"
+        "> Does the patch fix the build?\r\n\r\nI think so, but I haven't run the tests yet.\r\n"
+        "The parser still fails on the second file, and I wrote up what I found about it in\r\n"
+        f"my notes from the meeting on Thursday. Could you have a look at section {number}?\r\n"
+    ).encode()
+
+
+def words_of(page):
+    """Its text as one line."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
 
 
 def deliver(site, raw, sender, to, client):
@@ -144,11 +170,19 @@ class Served:
 
 class Dashboard(Served):
     def __init__(self, state, **settings):
-        super().__init__(lambda sock: serve_dashboard(sock, lambda: self.pipeline))
+        super().__init__(lambda sock: serve_dashboard(sock, lambda: self.pipeline, self._catch_up))
         web = Web(hosts=("Mail.Example.org",))
         config = Config(state_dir=str(state), dns=Dns(enabled=False), web=web, **settings)
         self.pipeline = Pipeline(config, open_model(config), threshold=5.0)
         self.token_file = Path(state, "dashboard.token")
+
+    def follow(self):
+        """Take up the store's lessons, as the daemon does several times a second."""
+        with Store(self.pipeline.config.store_place) as store:
+            Follower().follow(self.pipeline, store)
+
+    async def _catch_up(self):
+        self.follow()
 
     def sign_in(self):
         response = self.ask("/login", {"token": self.token_file.read_text()})
@@ -157,12 +191,18 @@ class Dashboard(Served):
 
 
 class Browser:
-    """One tab, driven by the DevTools protocol over a pipe. No name resolves."""
+    """One tab, driven by the DevTools protocol over a pipe. No name resolves.
 
-    def __init__(self, chromium, profile):
+    With `tls`, a name and the hash of its server's key, that one name leads to loopback.
+    """
+
+    def __init__(self, chromium, profile, tls=None):
+        rules = f"MAP {tls[0]} 127.0.0.1, " if tls else ""
         flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]
         flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        flags += [f"--host-resolver-rules={rules}MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+        flags += ["--no-proxy-server"]
+        flags += [f"--ignore-certificate-errors-spki-list={tls[1]}"] if tls else []
         flags += ["--remote-debugging-pipe", f"--user-data-dir={profile}", "--hide-scrollbars"]
         flags += ["--no-sandbox"] * (os.geteuid() == 0)
         self._process = subprocess.Popen(

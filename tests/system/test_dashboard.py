@@ -3,6 +3,7 @@
 import html
 import re
 import time
+from urllib.parse import urlencode
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from mailsift.config.settings import Rule
 from mailsift.dashboard import gate, pages
 from mailsift.mail.values import Envelope
 from mailsift.pipeline import Pipeline
-from mailsift.store import outgoing, overview
+from mailsift.store import outgoing, overview, search
 from mailsift.store.database import Store
 from tests.support import needs
 from tests.support.dashboard import (
@@ -58,8 +59,24 @@ def test_outgoing_mail_is_listed_by_user_as_text(site, tmp_path):
     with Store(str(tmp_path)) as store:
         for outcome in ("ham", "spam", "spam", "deferred"):
             outgoing.count(store, "<b>eve", outcome)
-    cells = re.findall(r"<td>(?:<bdi>)?([^<]*)", site.ask("/").text)
+    cells = re.findall(r"<td[^>]*>(?:<bdi>)?([^<]*)", site.ask("/").text)
     assert cells == ["&lt;b&gt;eve", "3", "2", "2", "1"]
+
+
+@pytest.mark.parametrize("asked", ["/incidents/3", "/journal?q=a%26b+%C3%A9", "/?period=7+days"])
+def test_sign_in_leads_to_the_page_that_was_asked_for(site, asked):
+    door = site.ask(site.ask(asked, Cookie="").headers["Location"], Cookie="")
+    action = html.unescape(re.search(r'action="(/login.*?)"', door.text)[1])
+    assert site.ask(action, {"token": site.token_file.read_text()}).headers["Location"] == asked
+
+
+def test_sign_in_leads_nowhere_else(site):
+    foreign = ["//other.example", "//1", "/\\other.example", "/\t/other.example", "/logout"]
+    foreign += ["https://other.example/", "other.example", "/?\r\nSet-Cookie: a=b", "/é", ""]
+    form = {"token": site.token_file.read_text()}
+    for asked in foreign:
+        assert site.ask(f"/login?{urlencode({'next': asked})}", form).headers["Location"] == "/"
+    assert site.ask("//other.example", Cookie="").headers["Location"] == "/login"
 
 
 def test_a_session_runs_out(monkeypatch):
@@ -105,7 +122,7 @@ def test_a_damaged_store_is_named_and_checking_goes_on(site, tmp_path):
 
 
 def test_following_the_links_finds_each_match_once(site, tmp_path, monkeypatch):
-    monkeypatch.setattr(overview, "SEARCHED", 70)
+    monkeypatch.setattr(search, "SEARCHED", 70)
     wanted = [*range(3), *range(200, 290)]
     with Store(tmp_path) as store, store.writing() as db:
         for n in range(400):
@@ -148,25 +165,29 @@ def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_pa
     with Store(tmp_path) as store, store.writing() as db:
         add_entry(db, time.time(), 6, HOSTILE, HOSTILE, [[HOSTILE, 6, HOSTILE]], model=STARTER)
         add_lesson(db, HOSTILE, HOSTILE, True, 1, 8, HOSTILE)
+    with Store(tmp_path) as store:
+        outgoing.count(store, HOSTILE, "spam")
     look = """document.querySelectorAll('details').forEach(one => one.open = true);
         [document.querySelectorAll('img, iframe, script:not([src="/slider.js"])').length,
-         document.documentElement.scrollWidth - innerWidth, document.body.innerText]"""
+         Math.max(...[...document.querySelectorAll('html, section, .table, pre')].map(
+             one => one.scrollWidth - one.clientWidth)), document.body.innerText]"""
     with Browser(needs.program("chromium"), tmp_path / "profile") as browser:
-        browser.screen(390, 800, "dark")
+        browser.screen(360, 800, "dark")
         browser.visit(site.url)
         browser.submit("token", site.token_file.read_text())
-        for path in PATHS:
+        with_mail = ("/", "/journal", "/uncertain", "/lessons", "/journal/1", "/lessons/1")
+        for path in dict.fromkeys([*with_mail, *PATHS]):
             browser.visit(site.url + path)
             foreign, overflow, text = browser.run(look)
             assert (foreign, overflow) == (0, 0) and "\u202e" not in text
-            assert ("<img src=x>" in text) == (path in ("/", "/journal", "/uncertain", "/lessons"))
+            assert ("<img src=x>" in text) == (path in with_mail)
         browser.submit("message", f"Content-Type: text/html\nSubject: {HOSTILE}\n\n{HOSTILE}")
         foreign, overflow, text = browser.run(look)
         assert (foreign, overflow) == (0, 0) and "Score" in text
 
         lunch = b"Subject: Lunch\n\nAt noon?"
         score = site.pipeline.judge(lunch, Envelope(recipients=("ann@example.org",))).score
-        rule = Rule(name="lunch", pattern="lunch", points=6 - score)
+        rule = Rule(name="lunch", pattern="noon", points=6 - score)
         config = replace(site.pipeline.config, rules=(rule,))
         site.pipeline = Pipeline(config, site.pipeline.model, threshold=5.0)
         with Store(tmp_path) as store:

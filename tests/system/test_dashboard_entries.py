@@ -1,7 +1,9 @@
-"""In Chromium, through nginx, a daemon's dashboard agrees with what was delivered, and cures it."""
+"""In Chromium, through nginx with TLS, a daemon's dashboard tells what happened, and cures it."""
 
+import base64
 import contextlib
 import gzip
+import hashlib
 import json
 import re
 import subprocess
@@ -27,19 +29,23 @@ from mailsift.service.control import ask_status
 from mailsift.store import personal, traces
 from mailsift.store.database import Store
 from mailsift.store.journal import prune
-from tests.support import needs
+from tests.support import dkim, needs
 from tests.support.cli import mailsift
-from tests.support.dashboard import Browser, Dashboard, deliver, journal_mail
+from tests.support.dashboard import Browser, Dashboard, deliver, journal_mail, minutes
 from tests.support.dns import Stub, txt
 from tests.support.dovecot import SNIPPETS, Dovecot
 from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 ALICE, BOB = "alice@example.test", "bob@example.test"
+NAME = "filter.example.test"
 CLIENT = "93.184.216.34"
 RECORDS = [
     txt("garden.example", f"v=spf1 ip4:{CLIENT} -all"),
     txt("_dmarc.garden.example", "v=DMARC1; p=reject"),
+    txt("example.com", f"v=spf1 ip4:{CLIENT} -all"),
+    txt("_dmarc.example.com", "v=DMARC1; p=quarantine"),
+    txt("rsa._domainkey.example.com", dkim.KEYS["rsa._domainkey.example.com"].decode()),
     f"garden.example A {CLIENT}",
     "35.216.184.93.bl.example A 127.0.0.2",
     "2.0.0.127.bl.example A 127.0.0.2",
@@ -50,21 +56,11 @@ http {
   access_log off; client_body_temp_path body; proxy_temp_path proxy;
   fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
   server {
-    listen 127.0.0.1:%d;
+    listen 127.0.0.1:%d ssl; ssl_certificate tls.crt; ssl_certificate_key tls.key;
     location / { proxy_pass http://127.0.0.1:%d; proxy_set_header Host $http_host; }
   }
 }
 """
-
-
-def minutes(number):
-    return (
-        f"From: Pat <pat@garden.example>\r\nTo: club@garden.example\r\nSubject: Re: the patch\r\n"
-        f"Message-ID: <{number}@garden.example>\r\nIn-Reply-To: <0@garden.example>\r\n\r\n"
-        "> Does the patch fix the build?\r\n\r\nI think so, but I haven't run the tests yet.\r\n"
-        "The parser still fails on the second file, and I wrote up what I found about it in\r\n"
-        f"my notes from the meeting on Thursday. Could you have a look at section {number}?\r\n"
-    ).encode()
 
 
 class Admin:
@@ -72,6 +68,9 @@ class Admin:
 
     def __init__(self, site, browser, url):
         self.site, self.browser, self.url, self.sent = site, browser, url, 0
+
+    def sign_in(self):
+        self.browser.submit("token", (self.site.folder / "state/dashboard.token").read_text())
 
     def send(self, to, client=CLIENT):
         """Whether the delivered copy is tagged, and its score."""
@@ -97,15 +96,25 @@ class Admin:
         self.browser.follow(f"{choose} document.querySelector('[value={mark}]').click()")
 
 
+def certify(folder):
+    """Makes a key and a certificate for NAME. Returns the hash by which Chromium knows the key."""
+    openssl, key = needs.program("openssl"), folder / "tls.key"
+    made = ["-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", folder / "tls.crt"]
+    subprocess.run([openssl, "req", "-x509", "-subj", f"/CN={NAME}", *made], check=True)
+    public = subprocess.check_output([openssl, "pkey", "-in", key, "-pubout", "-outform", "DER"])
+    return base64.b64encode(hashlib.sha256(public).digest()).decode()
+
+
 @pytest.fixture
 def admin(site, tmp_path):
+    tls = NAME, certify(tmp_path)
     web, front = free_port(), free_port()
     (tmp_path / "nginx.conf").write_text(NGINX % (front, web))
     with contextlib.ExitStack() as stack:
         dns = stack.enter_context(Stub(RECORDS))
         lookups = f'dns.resolver = "{dns.address}"\ndns.blocklists = ["bl.example"]'
         settings = site.settings(5).replace("dns.enabled = false", lookups)
-        more = f'[web]\nlisten = "127.0.0.1:{web}"\n'
+        more = f'[web]\nlisten = "127.0.0.1:{web}"\nhosts = ["{NAME}"]\n'
         site.config.write_text(settings.replace("workers = 2", "workers = 1") + more)
         site.start()
         site.logged("web listening")
@@ -113,11 +122,39 @@ def admin(site, tmp_path):
         stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
         token = site.folder / "state/dashboard.token"
         eventually(lambda: (tmp_path / "nginx.pid").exists() and token.exists())
-        browser = stack.enter_context(Browser(needs.program("chromium"), tmp_path / "profile"))
-        browser.screen(390, 800, "light")
-        browser.visit(url := f"http://127.0.0.1:{front}")
-        browser.submit("token", token.read_text())
-        yield Admin(site, browser, url)
+        browser = stack.enter_context(Browser(needs.program("chromium"), tmp_path / "profile", tls))
+        browser.screen(360, 800, "light")
+        browser.visit(url := f"https://{NAME}:{front}")
+        admin = Admin(site, browser, url)
+        admin.sign_in()
+        yield admin
+
+
+def test_behind_tls_a_sign_in_leads_to_the_entry_with_its_spf_dkim_and_dmarc(admin):
+    browser, signed = admin.browser, dkim.sign()
+    sent = [(signed, CLIENT), (signed.replace(b"noon", b"five"), "93.184.216.36")]
+    for raw, client in sent:
+        deliver(admin.site, raw, "ann@example.com", ALICE, client)
+    eventually(lambda: browser.visit(f"{admin.url}/journal") or admin.text().count("Lunch") == 2)
+    (cookie,) = browser.call("Network.getCookies")["cookies"]
+    assert (cookie["domain"], cookie["secure"], cookie["httpOnly"]) == (NAME, True, True)
+    browser.follow("document.querySelector('header button').click()")
+
+    browser.visit(f"{admin.url}/journal/1")
+    assert admin.text("h1") == "Sign in"
+    browser.submit("token", "not the token")
+    admin.sign_in()
+    assert browser.run("location.href") == f"{admin.url}/journal/1"
+    said = "SPF {0} for example.com DKIM {0} for example.com DMARC {0}, policy quarantine"
+    assert said.format("pass") in " ".join(admin.text("#authentication").split())
+    assert "trusted = " in admin.text("#lists")
+    browser.visit(f"{admin.url}/journal/2")
+    assert said.format("fail") in " ".join(admin.text("#authentication").split())
+    assert "allow_unverified = " in admin.text("#lists")
+
+    admin.press("spam", ALICE)
+    assert browser.run("location.href") == f"{admin.url}/journal/2#lessons"
+    assert f"by the admin for {ALICE}" in admin.text("#lessons")
 
 
 def test_from_complaint_to_cure(admin):
@@ -131,7 +168,9 @@ def test_from_complaint_to_cure(admin):
     page = admin.browser.run("location.href")
 
     admin.press("spam", ALICE)
-    effect = re.search(r"from (\S+) to (\S+), which is spam", admin.text("#lessons"))
+    effect = re.search(
+        r"from (\S+) to (\S+)\. Now it would score \2, which is spam", admin.text("#lessons")
+    )
     assert float(effect[1]) == score
     eventually(lambda: admin.send(ALICE) == (True, pytest.approx(float(effect[2]), abs=0.11)))
     assert not admin.send(BOB)[0]
@@ -211,7 +250,7 @@ def test_only_a_signed_in_form_of_our_own_teaches(quiet, tmp_path):
         form = {"mark": "spam", "user": ALICE}
         for origin in ("http://other.example", "null", ""):
             assert quiet.ask("/journal/1", form, Origin=origin).status == 403
-        assert quiet.ask("/journal/1", form, Cookie="").headers["Location"] == "/login"
+        assert quiet.ask("/journal/1", form, Cookie="").headers["Location"].startswith("/login")
         assert quiet.ask("/journal/1?mark=spam&user=").status == 200
         for bad in ({"mark": "spam"}, form | {"user": BOB}, form | {"mark": "junk"}):
             assert quiet.ask("/journal/1", bad).status == 400
@@ -221,9 +260,9 @@ def test_only_a_signed_in_form_of_our_own_teaches(quiet, tmp_path):
         assert quiet.ask("/journal/1", form).status == 303
         assert len(store.rows("SELECT 1 FROM lessons")) == 1
     listed = quiet.ask("/lessons").text
-    assert "Re: the patch" in listed and "now ham" not in listed
+    assert "Re: the patch" in listed and "now spam" in listed
     quiet.ask("/logout", {})
-    assert quiet.ask("/journal").headers["Location"] == "/login"
+    assert quiet.ask("/").headers["Location"] == "/login"
 
 
 def test_a_lesson_without_a_body_equals_one_with_and_outlives_its_entry(

@@ -12,14 +12,20 @@ from urllib.parse import urlencode
 
 import pytest
 
-from mailsift.config.settings import Recipient, Senders
+from mailsift.config.settings import Actions, Recipient, Senders
 from mailsift.mail.printable import printable
-from mailsift.mail.values import Envelope, Fate, Heading, Verdict
+from mailsift.mail.values import Copy, Envelope, Fate, Heading, Verdict
+from mailsift.milter.entrance import JOURNALLED_A_MINUTE
 from mailsift.pipeline import Pipeline
+from mailsift.portal.items import item_of
 from mailsift.store import overview
+from mailsift.store.copies import Delivery, write_copies
 from mailsift.store.database import Store
 from mailsift.store.journal import Entry, write_entries
+from mailsift.store.mailboxes import mail_of
 from mailsift.store.schema import MIGRATIONS
+from mailsift.store.search import search
+from mailsift.store.serialise import envelope_json
 from tests.support.cli import letter, mailsift
 from tests.support.dashboard import STARTER, Dashboard, add_entry, add_lesson
 from tests.support.waiting import eventually
@@ -120,6 +126,45 @@ def test_the_other_entrances_record_what_they_did(site, actions, outcome):
     assert said == [("milter", outcome), ("rspamd", outcome), ("spamd", "answered")]
 
 
+def test_mail_that_is_refused_for_its_size_is_on_record_and_a_flood_of_it_in_part(site):
+    listeners = "".join(
+        f'[{name}]\nlisten = "unix:{site.folder}/{name}"\n' for name in ("rspamd", "spamd")
+    )
+    settings = site.settings(5).replace("workers = 2", "workers = 1")
+    site.config.write_text(f"{settings}{listeners}[limits]\nmessage_size = 2000\n")
+    site.start()
+    large = b"Subject: " + b"x" * 3000 + b"\r\n"
+    rest = b"Content-Length: %d\r\n\r\n%s" % (len(large), large)
+    for verb in (b"TELL", b"CHECK"):  # a lesson is no mail
+        assert b" 65 " in ask(
+            site.folder / "spamd", verb + b" SPAMC/1.5\r\nUser: s@b.test\r\n" + rest
+        )
+    assert b" 413 " in ask(
+        site.folder / "rspamd", b"POST /checkv2 HTTP/1.0\r\nRcpt: r@b.test\r\n" + rest
+    )
+    with site.connect() as client:
+        client.ehlo()
+        client.mail("late@a.test")
+        client.rcpt("p@b.test")
+        assert client.data(large)[0] == 552
+        assert {client.mail("early@a.test", ["SIZE=3000"])[0] for _ in range(300)} == {552}
+    rows = stopped_journal(site)
+    assert [(row["entrance"], row["sender"], row["recipients"]) for row in rows[:4]] == [
+        ("spamd", None, '["s@b.test"]'),
+        ("rspamd", None, '["r@b.test"]'),
+        ("proxy", "late@a.test", '["p@b.test"]'),
+        ("proxy", "early@a.test", "[]"),
+    ]
+    state, count = site.folder / "state", 2 + JOURNALLED_A_MINUTE
+    assert figures(state) == {"Messages": count, "Refused for its size": count}
+    assert "refused for its size" in page(state, "/journal?q=late@a.test")
+    assert "the client that asked decided" in page(state, "/journal/1")
+    assert "larger than the 2,000 bytes" in page(state, "/journal/3")
+    with Store(state) as store:
+        (item,) = map(item_of, mail_of(store, "p@b.test", 0))
+    assert (item.fate, item.why) == ("refused", "too_large")
+
+
 def test_one_queue_id_is_one_message_and_a_new_one_is_another(place):
     verdict = Verdict(False, 0, 0, 5, heading=Heading("k", "", ""))
     with Store(place) as store:
@@ -199,11 +244,58 @@ def test_search_finds_text_as_people_type_it(place):
             add_entry(db, 0, 0, "ids", recipients='["p@q","r@s"]', **ids)
 
         def found(text):
-            return [row["subject"] for row in overview.search(store, text, "", None).rows]
+            return [row["subject"] for row in search(store, text, "", None).rows]
 
         assert [found(text) for text in typed] == [[subject] for subject in subjects]
-        assert [found(text) for text in ("<x1@h>", "9c1d2e", "R@s")] == [["ids"]] * 3
-        assert [found(text) for text in ('","', "p@q r@s", ".*")] == [[]] * 3
+        assert [found(text) for text in ("<x1@h>", "9c1d2e", "R@s", "r@s p@q")] == [["ids"]] * 4
+        assert [found(text) for text in ('","', "p@qr@s", ".*")] == [[]] * 3
+
+
+@pytest.mark.parametrize(
+    ("typed", "subjects"),
+    [
+        ("indirim", ["İNDİRİM"]),
+        ("ışık", ["IŞIK"]),
+        ("προσφορά", ["ΠΡΟΣΦΟΡΑ"]),
+        ("été", ["SOLDES D'ETE"]),
+        ("하", []),
+        ("か", []),
+        ("[SPAM] Soldes d\u2019été", ["SOLDES D'ETE"]),
+        ("[spam]", ["SOLDES D'ETE"]),
+        ("Relay7.Shop.example", ["SOLDES D'ETE"]),
+        ("client_name", []),
+        ("news@shop.example soldes", ["SOLDES D'ETE"]),
+        ("news@shop.example indirim", []),
+    ],
+)
+def test_the_page_and_the_command_find_the_same(tmp_path, typed, subjects):
+    with Store(tmp_path) as store, store.writing() as db:
+        for subject in ("İNDİRİM", "IŞIK", "ΠΡΟΣΦΟΡΑ", "한국 がっこう"):
+            add_entry(db, 1, 0, subject)
+        envelope = envelope_json(Envelope(client_name="relay7.shop.example"))
+        add_entry(db, 1, 9, "SOLDES D'ETE", "news@shop.example", envelope=envelope)
+    actions = Actions(subject_tag="[SPAM]")
+    listed = page(tmp_path, f"/journal?{urlencode({'q': typed})}", actions=actions)
+    assert re.findall(r'"subject">([^<]*)', listed) == subjects
+    config = tmp_path / "mailsift.toml"
+    config.write_text(f"state_dir = '{tmp_path}'\nactions.subject_tag = '[SPAM]'\n")
+    printed = mailsift("journal", typed, "--config", config)
+    assert (printed.returncode, re.findall("Subject: (.*)", printed.stdout.decode())) == (
+        0,
+        subjects,
+    )
+
+
+def test_a_mailbox_among_the_words_shows_what_that_mailbox_got(place):
+    ham = Verdict(False, 1, 0, 5, heading=Heading("k", "", "Win a prize"))
+    got = {"ann@a.test": ham, "bob@b.test": ham._replace(spam=True, score=9)}
+    with Store(place) as store:
+        write_entries(store, [Entry(1, "milter", Envelope(queue_id="Q"), ham)])
+        copies = (Copy(mailbox, ((),), (), verdict) for mailbox, verdict in got.items())
+        write_copies(store, [Delivery(1, "Q", copy, Fate("passed")) for copy in copies])
+        typed = ("prize bob", "ann@a.test prize", "win a prize", "bob lottery")
+        found = [[row["verdict"] for row in search(store, text).rows] for text in typed]
+    assert found == [["spam"], ["ham"], ["mixed"], []]
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ from mailsift.store.database import Store, StoreError
 from mailsift.store.imap_state import AccountState, Cursor, Record, State
 from mailsift.store.journal import Entry, prune, write_entries
 from mailsift.store.schema import MIGRATIONS
+from mailsift.store.search import search
 from mailsift.store.transfer import copy_table
 from tests.support.cli import letter, mailsift, model_bytes, refusal, write_corpus
 from tests.support.dashboard import add_entry
@@ -87,7 +88,7 @@ def test_a_store_of_the_first_version_opens_whole(tmp_path):
         add_entry(db, 1, 7, "kept")
         db.commit()
     with Store(str(tmp_path)) as store:
-        assert [(r["subject"], r["node"]) for r in overview.search(store, "", "", None).rows] == [
+        assert [(r["subject"], r["node"]) for r in search(store, "", "", None).rows] == [
             ("kept", "")
         ]
 
@@ -96,9 +97,9 @@ def test_any_text_from_mail_is_kept_and_found_as_text(store):
     subject = "Скидка\0 100% '?1 user LIKE"
     verdict = Verdict(True, 7, 0.9, 5, heading=Heading("k", "", subject))
     write_entries(store, [Entry(1, "proxy", Envelope("a\0\udc80@b", ("c\0@d",)), verdict)], "mx")
-    (row,) = overview.search(store, "Скидка", "spam", None).rows
+    (row,) = search(store, "Скидка", "spam", None).rows
     assert row["subject"].replace("\ufffd", "\0") == subject
-    assert not overview.search(store, "1%0", "", None).rows
+    assert not search(store, "1%0", "", None).rows
 
 
 def test_entries_that_come_late_are_counted_at_their_own_time(store):
