@@ -29,4 +29,4 @@ def _shown(value: object) -> object:
 
 def _with_code(text: str) -> Markup:
     """A sentence that was written for a terminal, with what stands in backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
