@@ -20,6 +20,7 @@ from .activity import journal, traffic
 from .asking import Page, Query, Values, before, open_store
 from .incidents import incidents
 from .lessons import lessons
+from .senders import sender_markup
 from .threshold import threshold
 from .users import users
 
@@ -72,6 +73,7 @@ def _environment() -> jinja2.Environment:
         "when": _when,
         "local": _in_local_time,
         "count": "{:,.0f}".format,
+        "sender": sender_markup,
         "parsed": json.loads,
     }
     environment.globals |= {"VERDICTS": overview.VERDICTS, "RECENT": overview.RECENT}

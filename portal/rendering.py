@@ -5,6 +5,7 @@ import re
 
 import jinja2
 
+from ..dashboard.senders import sender_markup
 from ..mail.printable import printable
 from ..workbench.reports.templating import text_environment
 
@@ -29,7 +30,11 @@ def unlinked_address(address: str) -> str:
 def _environment() -> jinja2.Environment:
     environment = text_environment(__package__)
     environment.autoescape = jinja2.select_autoescape()
-    environment.filters |= {"unlinked": unlinked, "unlinked_address": unlinked_address}
+    environment.filters |= {
+        "unlinked": unlinked,
+        "unlinked_address": unlinked_address,
+        "sender": sender_markup,
+    }
     return environment
 
 

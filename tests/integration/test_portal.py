@@ -24,7 +24,7 @@ from mailsift.store import people, personal
 from mailsift.store.database import Store
 from mailsift.store.secret import secret_of
 from tests.support.cli import mailsift, refusal
-from tests.support.dashboard import Dashboard, Served
+from tests.support.dashboard import Dashboard, Served, journal_mail, minutes
 from tests.support.needs import ROOT
 from tests.support.office import ACCOUNTS, ANN, BOB, CY, SUPPLIER, SUSPECT, invoice, letter
 from tests.support.ports import free_port
@@ -348,6 +348,21 @@ def test_the_admin_sees_and_changes_a_users_entries(tmp_path):
         site.ask("/users", {"user": ANN, "remove": SUPPLIER})
     with Store(str(tmp_path)) as store:
         assert people.all_entries(store) == []
+
+
+def test_a_user_is_told_which_marks_were_the_admins(tmp_path):
+    with Dashboard(tmp_path) as site, Store(str(tmp_path)) as store:
+        site.sign_in()
+        journal_mail(store, site.pipeline, minutes(1), ANN)
+        path = f"/?show=all&t={links.token_for(secret_of(store), ANN)}"
+        with Served(lambda sock: serve_portal(sock, lambda: site.pipeline)) as portal:
+            site.ask("/journal/1", {"mark": "ham", "user": ANN})
+            page = portal.ask(path).text
+            assert "administrator has said" in page and "administrator did this for you" in page
+            portal.ask(path, {"undo": "1"})
+            portal.ask(path, {"rescue": "1"})
+            page = portal.ask(path).text
+            assert "You have said" in page and "administrator" not in page
 
 
 def test_the_commands_say_where_mail_went(ours, tmp_path):

@@ -20,6 +20,7 @@ from mailsift.store.nodes import all_nodes
 from mailsift.store.serialise import message_key, unpack
 from tests.support.cli import letter, model_bytes, write_corpus
 from tests.support.cluster import HONEYPOT, USER, cluster
+from tests.support.dashboard import words_of
 from tests.support.postgres import PASSWORD
 from tests.support.waiting import eventually
 
@@ -87,6 +88,9 @@ def test_a_lesson_or_model_from_one_node_is_in_force_on_all(site, tmp_path):
     with Store(first.config.store) as store:
         eventually(lambda: [node.status["model"]["ham"] for node in all_nodes(store)] == [30] * 3)
     assert re.findall(r">(mx\d)</a>", page(third, "/nodes")) == ["mx0", "mx1", "mx2"]
+    serving = r"serving mx\d The model of [-\d :]+, threshold [-\d.]+, 1 worker, last heard"
+    eventually(lambda: len(re.findall(serving, words_of(page(third, "/nodes")))) == 3)
+    assert "In force: back to the model of" in words_of(page(second, "/models"))
     assert set(re.findall(r">(mx\d)<", page(first, "/journal"))) == {"mx0", "mx1", "mx2"}
     assert set(re.findall(r">(mx\d)<", page(first, "/journal?q=MX1"))) == {"mx1"}
     for path in ("/", "/uncertain", "/lessons", "/models", "/threshold?at=1"):

@@ -56,7 +56,7 @@ def test_a_lesson_is_undone_after_its_entry_has_gone(site, store):
     assert site.ask("/lessons/1", {"mark": "undo"}).status == 404  # it was replaced
     prune(store, 0)
     assert "/journal/1" not in site.ask("/lessons").text
-    assert f"again: not spam, by {ALICE} by moving it" in words_of(site.ask("/lessons/2").text)
+    assert f"again: not spam, by {ALICE} in their mailbox" in words_of(site.ask("/lessons/2").text)
     assert site.ask("/lessons/2", {}).status == 400
     assert site.ask("/lessons/2", {"mark": "undo"}, Origin="http://other.example").status == 403
 
