@@ -27,6 +27,7 @@ from tests.support.dashboard import (
 
 PATHS = [*pages.PAGES, "/check"]
 HOSTILE = '</bdi><img src=x><script>x()</script>" \x1b[2J\u202e' + "W" * 300
+ARABIC = "مؤسسة 2 <info@gulf.example>"
 
 
 @pytest.fixture
@@ -110,6 +111,10 @@ def test_bad_input_is_refused(site):
     assert "nothing to check" in site.ask("/check", {"message": " \n"}).text
 
 
+def test_words_for_a_terminal_are_set_as_code(site):
+    assert "<code>before</code>" in site.ask("/lessons?before=x").text
+
+
 def test_a_damaged_store_is_named_and_checking_goes_on(site, tmp_path):
     (tmp_path / "store.sqlite").write_bytes(b"damaged" * 1000)
     for path in pages.PAGES:
@@ -164,6 +169,7 @@ def test_the_closest_come_first(place):
 def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_path):
     with Store(tmp_path) as store, store.writing() as db:
         add_entry(db, time.time(), 6, HOSTILE, HOSTILE, [[HOSTILE, 6, HOSTILE]], model=STARTER)
+        add_entry(db, time.time(), -12, "", ARABIC, verdict="unscanned", outcome="bounced")
         add_lesson(db, HOSTILE, HOSTILE, True, 1, 8, HOSTILE)
     with Store(tmp_path) as store:
         outgoing.count(store, HOSTILE, "spam")
@@ -181,6 +187,11 @@ def test_in_chromium_mail_is_text_a_phone_fits_and_the_slider_works(site, tmp_pa
             foreign, overflow, text = browser.run(look)
             assert (foreign, overflow) == (0, 0) and "\u202e" not in text
             assert ("<img src=x>" in text) == (path in with_mail)
+        browser.visit(f"{site.url}/journal/2")
+        name, address = browser.run("""[...document.querySelectorAll('.facts dd')[1].children].map(
+            one => one.getBoundingClientRect().left)""")
+        assert name < address
+        browser.visit(f"{site.url}/check")
         browser.submit("message", f"Content-Type: text/html\nSubject: {HOSTILE}\n\n{HOSTILE}")
         foreign, overflow, text = browser.run(look)
         assert (foreign, overflow) == (0, 0) and "Score" in text
