@@ -13,7 +13,7 @@ from ..errors import MailsiftError
 from ..mail.printable import printable
 from ..sources.labelled import LabelledMail
 from ..workbench.about import about, stored_model
-from .common import FILE, Setup, progress, setup_options
+from .common import FILE, Setup, setup_options
 from .labelled import mail_options
 from .reporting import Output, report_options
 
@@ -54,13 +54,15 @@ def evaluate(
     threshold: float | None,
     test_part: bool,
 ) -> None:
-    """Measure the model on mail whose class is known, and that it was not trained on.
+    """Measure the model on mail whose class is known.
+
+    Mail that it was trained on counts with its held-out score.
 
     A SOURCE is a message file, a folder of them, a Maildir, an mbox (also compressed), or -.
     """
     from ..workbench.reports.evaluation import evaluation_report
     from ..workbench.scored import assess, shortfalls, slice_by
-    from .scoring import score_and_divide, scored, warn_of_unscanned
+    from .scoring import Scoring, warn_of_unscanned
 
     if scores is not None and not scores.parent.is_dir():
         raise MailsiftError(f"cannot write {scores}: no such folder")
@@ -83,25 +85,18 @@ def evaluate(
         pipeline = setup.taught_pipeline()
         model = stored_model(pipeline.model, pipeline.config.model_path)
     decision, threshold = pipeline.config.decision, pipeline.threshold
-    if test_part:
-        outcomes = score_and_divide(pipeline, mail)[1]
-    else:
-        with progress() as show:
-            if online:
-                from ..workbench.replay import replay
-
-                judged = replay(mail.examples(show), pipeline.config, pipeline.model)
-            else:
-                judged = ((each, pipeline.examine(each.raw)) for each in mail.examples(show))
-            outcomes = [scored(example, examined) for example, examined in judged]
-    if not outcomes:
-        raise MailsiftError("the mail was moved away before it could be read")
+    scoring = Scoring(pipeline, mail)
+    outcomes = (
+        scoring.divided()[1] if test_part else scoring.online() if online else scoring.whole()
+    )
+    known = scoring.known_among(outcomes)
     if scores is not None:
         _write_scores(scores, outcomes)
     result, slices = assess(outcomes, decision), slice_by(outcomes, decision)
     data = result.as_data() | {
         "threshold": threshold,
         "unscanned": warn_of_unscanned(outcomes),
+        "known_mail": known._asdict(),
         "automatic_categories": sum(one.automatic for one in outcomes),
         "too_small": [one._asdict() for one in shortfalls(result.metrics)],
         "slices": {
@@ -118,7 +113,7 @@ def evaluate(
     facts = about(model + ", learning from each mistake" * online, mail, decision)
     facts = facts._replace(mail="the newest fifth of " * test_part + facts.mail)
     output.emit(
-        data, lambda: evaluation_report(outcomes, result, slices, threshold, decision), facts
+        data, lambda: evaluation_report(outcomes, result, slices, known, threshold, decision), facts
     )
 
 

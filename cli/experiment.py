@@ -143,6 +143,7 @@ def experiment(
         "optimised": optimise,
         "trials": rows,
         "winner": winner,
+        "best_without_limits": choose_winner(rows, optimise, within_limits=False),
         "test": None,
         "objections": [],
         "written": None,

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +12,11 @@ import msgspec
 
 from ..files import check_writable, write_atomically
 from ..mail.printable import printable
+from ..sources.labelled import LabelledMail
 from ..workbench.reports.blocks import Report
-from .common import FILE
+from ..workbench.reports.skipped import with_skipped
+from .common import FILE, Setup
+from .outputs import check_outputs
 
 if TYPE_CHECKING:
     from ..workbench.about import About
@@ -25,6 +28,7 @@ class Output:
 
     as_json: bool = False
     report: Path | None = None
+    skipped: dict[str, str] = field(default_factory=dict)  # filled as the mail is read
 
     def emit(
         self, data: dict[str, Any], build: Callable[[], Report], about: "About | None" = None
@@ -37,7 +41,8 @@ class Output:
         labelled = [(label.capitalize(), fact) for label, fact in facts.items()]
         built = functools.cache(lambda: build()._replace(about=labelled))
         if self.as_json:
-            click.echo(_json(data | {"about": facts} if facts else data))
+            skipped = [{"source": name, "cause": cause} for name, cause in self.skipped.items()]
+            click.echo(_json(data | {"about": facts, "skipped": skipped} if facts else data))
         else:
             from ..workbench.reports.terminal import as_text
 
@@ -45,7 +50,7 @@ class Output:
         if self.report:
             from ..workbench.reports.report import as_html
 
-            write_atomically(self.report, as_html(built()).encode())
+            write_atomically(self.report, as_html(with_skipped(built(), self.skipped)).encode())
             click.echo(f"Wrote {printable(str(self.report))}", err=self.as_json)
 
 
@@ -57,16 +62,24 @@ def _json(data: dict[str, Any]) -> str:
 
 
 def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a command `--json` and `--report`. It receives them as `output`, an Output."""
+    """Give a command `--json` and `--report`. It receives them as `output`, an Output.
+
+    It goes below the options that name the mail.
+    """
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
     @click.option(
         "--report", type=FILE, metavar="FILE", help="Also write an HTML report, with plots."
     )
     @functools.wraps(command)
-    def wrapper(*arguments: Any, as_json: bool, report: Path | None, **options: Any) -> Any:
+    def wrapper(
+        setup: Setup, mail: LabelledMail | None, as_json: bool, report: Path | None, **options: Any
+    ) -> Any:
         if report:
             check_writable(report)
-        return command(*arguments, output=Output(as_json, report), **options)
+        check_outputs({"the report": report, "the scores": options.get("scores")}, setup, mail)
+        output = Output(as_json, report)
+        mail = mail and replace(mail, on_skipped=output.skipped.update)
+        return command(setup, mail=mail, output=output, **options)
 
     return wrapper

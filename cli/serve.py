@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from .common import FILE, Setup, setup_options
+from .outputs import check_outputs
 
 
 @click.command()
@@ -31,4 +32,5 @@ def serve(setup: Setup, detach: bool, pid_file: Path | None, log_file: Path | No
     """
     from ..service.server import run
 
+    check_outputs({"the process id": pid_file, "the log": log_file}, setup)
     run(setup.config_file, setup.model_file, detach=detach, pid_file=pid_file, log_file=log_file)

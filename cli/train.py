@@ -12,6 +12,7 @@ from ..mail.printable import printable
 from ..sources.labelled import LabelledMail
 from .common import Setup, progress, setup_options, warn
 from .labelled import mail_options
+from .outputs import MODEL, check_outputs
 from .scheduler import executor_at, scheduler_option
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def train(
     """
     config = setup.config()
     check_writable(config.model_path)
+    check_outputs({MODEL: config.model_path}, setup, mail)
     with progress() as show, executor_at(scheduler) as executor:
         show("Starting")
         with _without_collection():

@@ -68,7 +68,8 @@ def tune(
 ) -> None:
     """Find the best threshold, and show what it would change.
 
-    Give mail that the model was not trained on. With none, the model's held-out scores are used.
+    Mail that the model was trained on counts with its held-out score. With no mail, those scores
+    are used alone, and know nothing of lessons or of settings changed since training.
     """
     if wanted is not None:
         if mail or goal or max_fpr or spam_share or output.report:
@@ -79,7 +80,7 @@ def tune(
     from ..config.edit import settings_file, write_settings
     from ..workbench.reports.tuning import tuning_report
     from ..workbench.tuning import retune
-    from .scoring import score_and_divide, warn_of_unscanned
+    from .scoring import Scoring, warn_of_unscanned
 
     if max_fpr is not None and goal not in (None, "recall"):
         raise MailsiftError("--max-fpr goes with --goal recall")
@@ -91,8 +92,13 @@ def tune(
     pipeline = setup.taught_pipeline()
     decision = pipeline.config.decision
     decision = replace(decision, spam_share=share or decision.spam_share)
-    dev, test = score_and_divide(pipeline, mail) if mail else (_held_out(pipeline), None)
-    warn_of_unscanned(dev + (test or []))
+    if mail:
+        scoring = Scoring(pipeline, mail)
+        dev, test = scoring.divided()
+        known = scoring.known_among(dev + test)
+        warn_of_unscanned(dev + test)
+    else:
+        dev, test, known = _held_out(pipeline), None, None
     tuning = retune(dev, test, pipeline.threshold, decision, goal, cap)
     written = None
     if write:
@@ -101,12 +107,14 @@ def tune(
         written = write_settings(setup.config_file, changes)
     check = _check_command(setup, mail, tuning.threshold)
     data = tuning.as_data() | {
+        "known_mail": known and known._asdict(),
         "written": written and str(written),
         "replaced": written and decision.threshold,
         "check": check,
     }
     model = stored_model(pipeline.model, pipeline.config.model_path)
-    output.emit(data, lambda: tuning_report(tuning, written, check), about(model, mail, decision))
+    facts = about(model, mail, decision)
+    output.emit(data, lambda: tuning_report(tuning, known, written, check), facts)
 
 
 def _check_command(setup: Setup, mail: LabelledMail | None, threshold: float) -> str:

@@ -68,6 +68,8 @@ class LabelledMail:
     judge: Judge | None = None
     # Is handed the lines of `Listing.summary` once `examples` has read everything.
     show: Callable[[list[str]], None] = lambda _: None
+    # Is then also handed `Listing.skipped`.
+    on_skipped: Callable[[dict[str, str]], None] = lambda _: None
     dovecot_users: tuple[str, ...] = ()  # to be read through doveadm; "*" is everyone
     trusted: tuple[Network, ...] = ()  # our own relays, by which a user's report is known
     # Says whether a message lies where it does by our own doing, and so is no label.
@@ -86,6 +88,7 @@ class LabelledMail:
                     yield example
             listing.check()
             self.show(listing.summary())
+            self.on_skipped(listing.skipped())
             if not found:
                 names = ", ".join(map(str, self.mailboxes)) or "doveadm"
                 raise MailsiftError(
@@ -157,6 +160,12 @@ class Listing:
         sorted_mail = self._mail.mailboxes or self._mail.dovecot_users
         table = self._tally.lines() if sorted_mail and not self._mail.as_filed else []
         return table + [f"Skipped {line}" for line in self._sources.skipped.lines()]
+
+    def skipped(self) -> dict[str, str]:
+        """By name, each folder or file that was meant to be read and was not, with the cause."""
+        folders = self._tally.mostly_spam.items()
+        doubted = {folder.name: f"{figures} look like spam" for folder, figures in folders}
+        return doubted | self._sources.skipped.by_name()
 
     def check(self) -> None:
         self._sources.check()

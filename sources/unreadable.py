@@ -52,6 +52,9 @@ class Skipped:
     def add(self, name: str, cause: str) -> None:
         self._causes[name] = cause
 
+    def by_name(self) -> dict[str, str]:
+        return dict(self._causes)
+
     def __len__(self) -> int:
         return len(self._causes)
 

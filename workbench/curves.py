@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ..config.settings import Config, Training
 from ..learning.training import fit_model
 from ..model.scorer import Floats
+from ..model.threshold import choose_threshold, error_costs
 from ..model.training.corpus import Corpus, Rows
 from ..model.training.executor import Executor, in_process, portable, run_trials
 from ..model.training.fit import LEAST_OF_A_CLASS, Fitted, Progress
@@ -36,7 +37,8 @@ class Point(NamedTuple):
     regularisation: float
     train_error: float
     dev: Metrics
-    least_dev_error: float  # at the threshold that hindsight would choose
+    auto_threshold: float  # the one that "auto" would choose
+    auto_dev_error: float  # at that threshold
     losses: Floats  # what each dev message cost
 
 
@@ -102,12 +104,15 @@ def _thin(corpus: Corpus, share: float) -> Rows:
 def _point(fitted: Fitted, train: Corpus, dev: Corpus, config: Config) -> Point:
     learned = train.part(np.flatnonzero(~fitted.labels.doubted))
     seen, unseen = (judge(fitted.model, mail, config) for mail in (learned, dev))
+    auto = choose_threshold(fitted.model.held_out, replace(config.decision, threshold="auto"))
+    wrong_at_auto = (unseen.tipping_points >= auto) != dev.spam
     return Point(
         len(train),
         config.training.regularisation,
         seen.metrics.weighted_error,
         unseen.metrics,
-        unseen.least_cost / len(dev),
+        auto,
+        float(np.mean(error_costs(dev.spam, dev.categories, config.decision) * wrong_at_auto)),
         unseen.losses,
     )
 
@@ -124,11 +129,12 @@ def conclude(curves: Curves, config: Config) -> Conclusion:
             f"{now.dev.messages:,} dev messages wrong, and it takes {FEWEST_MISTAKES} to say.",
             ["Keep the settings, and look again when there is more mail."],
         )
-    if config.decision.threshold != "auto" and now.least_dev_error < error / 2:
+    if now.auto_dev_error < error / 2:
         return Conclusion(
             "threshold",
             f"The threshold that is set causes most of the error. {figures}; "
-            f"another threshold would bring dev to {now.least_dev_error:.4f}.",
+            f'"auto" would choose {now.auto_threshold:g}, and bring dev to '
+            f"{now.auto_dev_error:.4f}.",
             ['Set decision.threshold = "auto", or run `mailsift tune`; then look again.'],
         )
     weaker = [one for one in curves.by_regularisation if one.regularisation <= now.regularisation]

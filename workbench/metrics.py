@@ -43,14 +43,6 @@ def area_under_curve(spam: ArrayLike, scores: ArrayLike) -> float | None:
     return _ratio(float(wins), len(ham) * len(junk))
 
 
-def least_cost(spam: ArrayLike, scores: ArrayLike, costs: ArrayLike) -> float:
-    """The cost at the threshold that hindsight would choose."""
-    is_spam, price = np.asarray(spam, bool), np.asarray(costs, float)
-    _, rank = np.unique(np.asarray(scores, float), return_inverse=True)
-    change = np.bincount(rank, np.where(is_spam, price, -price)).cumsum()
-    return float(price[~is_spam].sum() + change.min(initial=0.0))
-
-
 def measure(spam: ArrayLike, scores: ArrayLike, verdicts: ArrayLike, costs: ArrayLike) -> Metrics:
     """All four run over the messages; `costs` is what each would cost if its verdict were wrong."""
     is_spam, tagged = np.asarray(spam, bool), np.asarray(verdicts, bool)

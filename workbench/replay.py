@@ -31,8 +31,8 @@ def replay(
     wrong: float = 0.0,
     night: int = 0,
     soon: int = 0,
-) -> Iterator[tuple[Example, Examined | None]]:
-    """Each message, judged before its class is known.
+) -> Iterator[tuple[Example, Examined | None, Pipeline]]:
+    """Each message, judged before its class is known, and the pipeline as it then is.
 
     A report comes `late` by so many messages, and this share of reports is `wrong`. After every
     `night` messages comes the nightly run, which reads the mail as the user has filed it. After
@@ -65,4 +65,4 @@ def replay(
                 filed.append(example)
             if len(traffic.waiting) == BATCH or number % BATCH == 0:
                 traffic.save(store)
-            yield example, examined
+            yield example, examined, pipeline

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from ..config.settings import Decision
-from ..model.scorer import HeldOut
+from ..model.scorer import HeldOut, Model
 from ..model.threshold import error_costs, live_weights
 from .intervals import Interval, intervals, messages_to_show, paired_interval
 from .metrics import Metrics, measure
@@ -24,12 +24,30 @@ class Scored(NamedTuple):
     spam: bool
     score: float
     verdict: bool
+    tipping_point: float  # the highest threshold that tags it; infinite if none changes the verdict
     category: str = ""
     automatic: bool = False  # the category is the tagger's guess
-    fixed: bool = False  # no threshold would change the verdict, as with a sender list
+    tagged_by: str = ""  # what tags it under every threshold, if anything does
+    held_out: bool = False  # the model was trained on it, so its held-out score stands in
+    own_lesson: bool = False  # it is a lesson, and its verdict is right only by the lessons
     unscanned: bool = False
     subject: str = ""
     facets: Mapping[str, str] = {}  # what it can be sliced by
+
+
+class KnownMail(NamedTuple):
+    """How much of the mail was not new to the filter."""
+
+    held_out: int
+    left_out: int  # trained on, with no held-out score that could stand in
+    own_lessons: int
+    recorded: bool  # the model's file says what it was trained on, or it knows no mail of the site
+
+    @classmethod
+    def among(cls, mail: Sequence[Scored], left_out: int, model: Model) -> "KnownMail":
+        recorded = model.seen is not None or model.starter or not model.ham + model.spam
+        held_out, lessons = sum(one.held_out for one in mail), sum(one.own_lesson for one in mail)
+        return cls(held_out, left_out, lessons, recorded)
 
 
 class Assessment(NamedTuple):
@@ -58,11 +76,11 @@ class Shortfall(NamedTuple):
 
 
 def columns(mail: Sequence[Scored], decision: Decision) -> tuple[np.ndarray, ...]:
-    """The arguments of `measure`: labels, scores, verdicts and costs."""
+    """The arguments of `measure`: labels, tipping points, verdicts and costs."""
     spam = np.array([one.spam for one in mail], bool)
     return (
         spam,
-        np.array([one.score for one in mail], float),
+        np.array([one.tipping_point for one in mail], float),
         np.array([one.verdict for one in mail], bool),
         error_costs(spam, [one.category for one in mail], decision),
     )
@@ -138,9 +156,14 @@ def slice_by(mail: Sequence[Scored], decision: Decision) -> dict[str, Slicing]:
 
 
 def held_out_mail(held_out: HeldOut, threshold: float) -> list[Scored]:
-    """The scores that a model file carries; none unless they are of both classes."""
+    """The scores that a model file carries; none unless they are of both classes.
+
+    Their messages are not at hand for the policy, so each is taken to tip at its score.
+    """
     scores, spam, categories = held_out
     if spam.all() or not spam.any():
         return []
     rows = zip(scores.tolist(), spam.tolist(), categories, strict=True)
-    return [Scored("", label, score, score >= threshold, kind) for score, label, kind in rows]
+    return [
+        Scored("", label, score, score >= threshold, score, kind) for score, label, kind in rows
+    ]

@@ -3,6 +3,7 @@
 With `decision.spam_share` set, all figures are those of mail with that share of spam.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ from .scored import Scored
 
 Goal = Literal["cost", "f1", "recall"]
 
+_CAUSES_NAMED = 3
+
 
 class Sweep(NamedTuple):
     """Each runs over `cuts`. A ratio with nothing to divide by is NaN."""
@@ -29,19 +32,18 @@ class Sweep(NamedTuple):
     weighted_error: Floats
 
 
-def _movable(mail: Sequence[Scored]) -> HeldOut:
-    """A verdict that no threshold changes stands at infinity."""
-    scores = [(np.inf if one.verdict else -np.inf) if one.fixed else one.score for one in mail]
+def _tipping_points(mail: Sequence[Scored]) -> HeldOut:
     spam = np.array([one.spam for one in mail], bool)
-    return HeldOut(np.array(scores), spam, [one.category for one in mail])
+    points = np.array([one.tipping_point for one in mail])
+    return HeldOut(points, spam, [one.category for one in mail])
 
 
 def at_threshold(mail: Sequence[Scored], threshold: float) -> list[Scored]:
-    return [one if one.fixed else one._replace(verdict=one.score >= threshold) for one in mail]
+    return [one._replace(verdict=one.tipping_point >= threshold) for one in mail]
 
 
 def sweep(mail: Sequence[Scored], decision: Decision) -> Sweep:
-    scores, spam, categories = _movable(mail)
+    scores, spam, categories = _tipping_points(mail)
     tenths = np.floor(10 * scores[np.isfinite(scores)])
     cuts = np.arange(tenths.min(initial=0) - 1, tenths.max(initial=50) + 2) / 10
     order = scores.argsort()
@@ -71,14 +73,25 @@ def sweep(mail: Sequence[Scored], decision: Decision) -> Sweep:
 def best_threshold(mail: Sequence[Scored], decision: Decision, goal: Goal, cap: float) -> float:
     """`mail` holds both classes. `cap` is the most false positives, as a rate, for "recall"."""
     if goal == "cost":
-        return choose_threshold(_movable(mail), replace(decision, threshold="auto"))
+        return choose_threshold(_tipping_points(mail), replace(decision, threshold="auto"))
     swept = sweep(mail, decision)
     merit = swept.f1
     if goal == "recall":
         merit = np.where(swept.false_positive_rate <= cap, swept.recall, -1.0)
         if merit.max() < 0:
-            raise MailsiftError("no threshold meets the cap: the block list tags too much ham")
+            raise MailsiftError(f"no threshold meets the cap: {_always_tagged(mail)}")
     best = merit == merit.max()
     best &= swept.false_positive_rate == swept.false_positive_rate[best].min()
     # The middle of a gap between scores is the safest place in it.
     return float(swept.cuts[best][best.sum() // 2])
+
+
+def _always_tagged(mail: Sequence[Scored]) -> str:
+    ham = [one for one in mail if not one.spam]
+    causes = Counter(one.tagged_by for one in ham if one.tagged_by)
+    named = [f"{cause} ({count:,})" for cause, count in causes.most_common(_CAUSES_NAMED)]
+    named += ["and others"] * (len(causes) > _CAUSES_NAMED)
+    return (
+        f"every threshold tags {causes.total():,} of the {len(ham):,} good messages. "
+        f"Why: {'; '.join(named)}"
+    )

@@ -36,10 +36,10 @@ def on_dev(trial: Trial, first: Trial, most: dict[str, float]) -> Figures:
     return {**_figures(trial.dev, first.dev), **measured, "unmet": unmet}
 
 
-def choose_winner(rows: list[Figures], metric: str) -> int | None:
+def choose_winner(rows: list[Figures], metric: str, within_limits: bool = True) -> int | None:
     """The first of equals wins."""
     sign = 1 if metric == "weighted_error" else -1
-    allowed = [number for number, row in enumerate(rows) if not row["unmet"]]
+    allowed = [number for number, row in enumerate(rows) if not (within_limits and row["unmet"])]
     return min(allowed, key=lambda number: sign * rows[number][metric], default=None)
 
 
@@ -62,8 +62,11 @@ def on_test(study: Experiment, first: Trial, winner: Trial, in_force: Model) -> 
 def objections(dev: Figures, test: Figures) -> list[str]:
     """Why a winner with these figures should not be adopted."""
     beside = test["winner_beside_in_force"]
+    lead, unsure = -dev["difference"], dev["difference_interval"][1] >= 0
     faults = {
-        "its lead in cost on dev mail may be chance": dev["difference_interval"][1] >= 0,
+        "it cost more than the current settings on dev mail": lead < 0,
+        "it cost the same as the current settings on dev mail": lead == 0,
+        "its lead in cost on dev mail may be chance": lead > 0 and unsure,
         "it cost more than the current settings on test mail": test["winner"]["difference"] > 0,
         "it cost more than the model in force on test mail": beside and beside["difference"] > 0,
     }

@@ -58,7 +58,7 @@ def replay_mailsift(mail, wrong=0.0, night=0):
     judged = replay(
         mail, CONFIG, load_model(STARTER_PATH), LATE, wrong, night, 0 if night else SOON
     )
-    mistakes = [each.spam for each, seen in judged if seen.verdict.spam != each.spam]
+    mistakes = [each.spam for each, seen, _ in judged if seen.verdict.spam != each.spam]
     missed, tagged = mistakes.count(True), mistakes.count(False)
     return f"{missed + FP_WEIGHT * tagged} ({tagged} tagged, {missed} missed)"
 

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from mailsift.config.file import parse_config
 from mailsift.config.settings import Config, Decision, Features, Training
 from mailsift.features.extract import sample_of
 from mailsift.features.signals import SIGNALS
@@ -55,6 +56,16 @@ def test_easy_mail_gives_no_diagnosis_and_no_warning():
 def test_a_bad_threshold_is_not_taken_for_variance():
     found = diagnose(examples(100), Config(decision=Decision(threshold=500.0)))
     assert found.conclusion.problem == "threshold"
+
+
+def test_a_threshold_is_not_blamed_if_auto_picks_the_same(tmp_path):
+    mail, rule = examples(200), 'rules = [{name = "late", pattern = "zebra", points = 25}]'
+    for number in range(120, 160):  # dev mail, which only hindsight would judge well
+        mail[number] = mail[number]._replace(raw=mail[number].raw + b"zebra\n")
+    auto = diagnose(mail, parse_config(rule.encode(), tmp_path))
+    assert (auto.curves.current.dev.false_positives, auto.curves.current.dev.auc) == (20, 1)
+    fixed = parse_config(f"{rule}\ndecision.threshold = {auto.threshold}".encode(), tmp_path)
+    assert diagnose(mail, fixed).conclusion == auto.conclusion
 
 
 def test_mistakes_come_dearest_first_and_misfiled_mail_is_named():

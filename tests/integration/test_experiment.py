@@ -5,6 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from mailsift.workbench import trials
+from mailsift.workbench.reports.experiment import experiment_report
+from mailsift.workbench.reports.terminal import as_text
 from mailsift.workbench.winner import objections
 from tests.support.cli import mailsift, refusal, write_corpus
 from tests.support.made_mail import examples
@@ -74,7 +76,7 @@ def test_a_lead_within_the_noise_is_not_written(tmp_path):
 )
 def test_a_loss_on_test_mail_is_an_objection(current, in_force, lost_to):
     test = {"winner": {"difference": current}, "winner_beside_in_force": {"difference": in_force}}
-    found = objections({"difference_interval": (-0.2, -0.1)}, test)
+    found = objections({"difference": -0.15, "difference_interval": (-0.2, -0.1)}, test)
     assert found == [f"it cost more than the {other} on test mail" for other in lost_to]
 
 
@@ -88,6 +90,18 @@ def test_what_any_message_loads_at_first_use_is_not_timed(monkeypatch):
     monkeypatch.setattr(trials, "time", SimpleNamespace(thread_time=lambda: sum(spent)))
     mail = [b"plain", b"plain", b"html", b"pdf"]
     assert trials.p99_ms(SimpleNamespace(judge=judge), mail) == pytest.approx(2)
+
+
+def test_a_trial_that_lost_and_is_alone_within_a_limit_did_not_lead(index):
+    trial = "--try", "features.body=false features.punctuation=false", "--from-scratch"
+    sizes = [row["size_mb"] for row in experiment(index, *trial)["trials"]]
+    found = experiment(index, *trial, "--max-size", sum(sizes) / 2)
+    assert (found["winner"], found["best_without_limits"]) == (1, 0)
+    assert found["objections"][0] == "it cost more than the current settings on dev mail"
+    said = " ".join(as_text(experiment_report(found)).split())
+    assert "was the only trial within the limits, but it cost more" in said
+    assert "Trial 0 (current settings) did at least as well, but is over a limit: size." in said
+    assert not {"led,", "lead", "weighted_error", "size_mb"} & {*said.split()}
 
 
 def test_a_trial_over_a_limit_cannot_win(index):

@@ -70,7 +70,8 @@ def test_a_signal_that_training_never_saw_keeps_its_starting_points():
 
 def test_online_learning_scores_before_it_sees_the_label():
     def online(mail):
-        return (examined.verdict for _, examined in replay(mail, Config(), blank_model(Features())))
+        judged = replay(mail, Config(), blank_model(Features()))
+        return (examined.verdict for _, examined, _ in judged)
 
     first = [next(online([UNSEEN[0]._replace(spam=label)])) for label in (False, True)]
     assert first[0] == first[1]

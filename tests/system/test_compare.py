@@ -2,14 +2,19 @@
 
 import json
 import os
+import re
 import subprocess
+import tarfile
 
 import pytest
 
+from mailsift.config.settings import Config
 from mailsift.mail.mime import Message
 from mailsift.mail.old_verdicts import as_sent, filter_in_use, read_marks, verdict_of
 from mailsift.mail.tagging import tag
-from mailsift.mail.values import Verdict
+from mailsift.mail.values import Example, Verdict
+from mailsift.model.training.corpus import Corpus
+from mailsift.workbench.splits import split
 from tests.support import made_mail, needs
 from tests.support.cli import mailsift, refusal
 
@@ -101,6 +106,55 @@ def test_both_filters_are_judged_on_the_newer_mail(tmp_path):
     assert (found["mailsift"]["messages"], found["mailsift"]["cost"]) == (old["messages"], 0)
     assert found["trained_on"] + old["messages"] + 1 == 200
     assert "favour the old filter" in report.read_text()
+
+
+def short_real_mail(each):
+    """So many messages of each class from SpamAssassin's corpus, by turns."""
+    found = {False: [], True: []}
+    with tarfile.open(needs.shared("corpora", "spamassassin.tar.xz")) as archive:
+        for member in archive:
+            if member.isfile() and member.size < 4000:
+                raw = archive.extractfile(member).read()
+                if raw.startswith(b"From ") and b"\nFrom " not in raw:
+                    found[member.name.startswith("spam")].append(raw.rstrip(b"\n") + b"\n\n")
+    chosen = (found[spam][:: len(found[spam]) // each][:each] for spam in (False, True))
+    return [
+        Example("", raw, bool(at))
+        for pair in zip(*chosen, strict=True)
+        for at, raw in enumerate(pair)
+    ]
+
+
+def test_compare_on_mail_that_a_real_spamassassin_tagged(tmp_path):
+    mail = short_real_mail(40)
+    options = "-L", "-x", "--mbox", "--cf=use_bayes 0"
+    mbox = piped(b"".join(each.raw for each in mail), tmp_path, "spamassassin", *options)
+    # It answers in an order of its own, but keeps each message's first line.
+    _, *pieces = re.split(rb"(?m)^(From \S+ .*\d{4})\n", mbox)
+    answers = dict(zip(pieces[::2], pieces[1::2], strict=True))
+    tagged = [answers[each.raw.partition(b"\n")[0]] for each in mail]
+    flagged = [b"\nX-Spam-Flag: YES" in raw.partition(b"\n\n")[0] for raw in tagged]
+
+    def compared(messages):
+        lines = []
+        for number, (raw, each) in enumerate(zip(messages, mail, strict=True)):
+            (tmp_path / str(number)).write_bytes(raw)
+            lines.append(f"{'spam' if each.spam else 'ham'} {number}\n")
+        (tmp_path / "index").write_text("".join(lines))
+        result = mailsift("compare", "--index", tmp_path / "index", "--from-scratch", "--json")
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    found, newer = compared(tagged), split(Corpus.read(mail, Config())).test.tolist()
+    assert (found["filter"], found["without_verdict"]) == ("spamassassin", 0)
+    assert found["old"]["messages"] == len(newer)
+    assert found["old"]["true_positives"] == sum(flagged[n] and mail[n].spam for n in newer) > 0
+    wrong = {int(each["source"]) for each in found["mistakes"] if "spamassassin" in each["wrong"]}
+    assert wrong == {number for number in newer if flagged[number] != mail[number].spam} != set()
+
+    # Neither its headers nor the report that it wraps spam in give our model a hint.
+    bare = compared([b"X-Bogosity: Ham\n" + each.raw.partition(b"\n")[2] for each in mail])
+    assert (found["threshold"], found["mailsift"]) == (bare["threshold"], bare["mailsift"])
 
 
 def test_untagged_mail_is_refused(tmp_path):

@@ -4,15 +4,21 @@ import json
 import os
 import re
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from rich.cells import cell_len
 
 from mailsift.cli.reporting import Output
+from mailsift.mail.values import Reason
+from mailsift.workbench.mistakes import Mistake
+from mailsift.workbench.reports import diagnosis
 from mailsift.workbench.reports.blocks import Figure, Plot, Report, Section, Series, Table, Text
 from mailsift.workbench.reports.report import as_html
 from mailsift.workbench.reports.terminal import as_text
 from tests.support import needs
+from tests.support.dashboard import Browser
 
 MARKUP = "</svg><img src=x><script>x()</script>"
 HOSTILE = f'{MARKUP}" $\\bad$ [red]x[/] \x1b[2J\u202e\udcff 漢 ' + "W" * 200
@@ -45,7 +51,7 @@ BROWSER_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND",
 ]
 # The report's own policy forbids scripts, so a page around it does the looking.
-PROBE = """<iframe src="report.html" width=390 onload="
+PROBE = """<iframe src="report.html" width=360 onload="
 const page = this.contentDocument, root = page.documentElement;
 document.body.textContent = JSON.stringify({
   foreign: page.querySelectorAll('script, img, link, iframe, [src]').length,
@@ -55,6 +61,18 @@ document.body.textContent = JSON.stringify({
   text: ['h1', 'td', '.legend'].map(
     name => page.querySelector(name).textContent.includes('<img src=x>')),
 })"></iframe>"""
+# Where each occurrence of a word stands on the page: its line, and then how far to the right.
+PLACES = """(word => {
+  const found = [], nodes = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  for (let node; node = nodes.nextNode();)
+    for (let at = -1; (at = node.data.indexOf(word, at + 1)) >= 0;) {
+      const range = new Range();
+      range.setStart(node, at); range.setEnd(node, at + word.length);
+      const box = range.getBoundingClientRect();
+      found.push([Math.round(box.top), box.left]);
+    }
+  return found;
+})(%s)"""
 
 
 def test_the_terminal_form_is_short_plain_text():
@@ -64,6 +82,43 @@ def test_the_terminal_form_is_short_plain_text():
     assert text.count("12,345") == 2
     assert "28 more" in text
     assert "in short" in text
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_a_narrow_terminal_folds_text_and_loses_none(monkeypatch, width):
+    monkeypatch.setenv("COLUMNS", str(width))
+    names = [f'training.learner="logistic" training.regularisation={n}' for n in (0.1, 10)]
+    names += ["漢" * 50, "/var/vmail/example.org/" + "x" * 90]
+    table = Table(["Trial", "Weighted error"], [[name, "0.0217"] for name in names])
+    text = as_text(Report("", [Section("", [table])]))
+    assert max(map(cell_len, text.splitlines())) <= width
+    assert "".join(text.replace("0.0217", "").split()).endswith("".join(names).replace(" ", ""))
+
+
+def test_right_to_left_text_leaves_its_neighbours_in_place(tmp_path):
+    """Chromium stands in for a terminal that follows the same bidirectional algorithm."""
+    reasons = [Reason("WORDS", 3.0, "most of all: מבצע"), Reason("HTML", 2.0, "the markup")]
+    mistake = Mistake(
+        "2026/17.eml", "הצעה מיוחדת", False, 8.0, 9.0, "good mail", False, [], reasons
+    )
+    section = diagnosis._mistakes(SimpleNamespace(mistakes=[mistake], threshold=5.0))
+    table = Table(["Subject", "Source"], [[mistake.subject, mistake.source]])
+    report = Report("", [section, Section("", [table])])
+    with Browser(needs.program("chromium"), tmp_path) as browser:
+        frame = browser.call("Page.getFrameTree")["frameTree"]["frame"]["id"]
+        browser.screen(1400, 800, "light")
+        for page in (as_html(report), f"<pre>{as_text(report)}</pre>"):
+            browser.call("Page.setDocumentContent", frameId=frame, html=page)
+            for first, then in (("הצעה", "2026"), ("מבצע", "+2.0")):
+                left, right = (browser.run(PLACES % json.dumps(each)) for each in (first, then))
+                assert left
+                assert all(a < b for a, b in zip(left, right, strict=True))
+
+
+def test_backticks_become_code_on_the_page_and_markup_in_them_stays_text():
+    page = as_html(Report("", [Section("", [Text("Run `tune <b>`."), Text("a `b`", "command")])]))
+    assert "Run <code>tune &lt;b&gt;</code>." in page
+    assert "a `b`" in page
 
 
 def test_json_has_no_nan_and_needs_no_report(capsys):

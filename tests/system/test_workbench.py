@@ -1,6 +1,7 @@
 """The workbench's commands on real mail, and their reports in a browser."""
 
 import json
+import re
 import tarfile
 
 import pytest
@@ -69,6 +70,8 @@ def test_a_report_says_what_it_describes_and_cuts_no_table(index, tmp_path, comm
         tree = browser.call("Page.getFrameTree")["frameTree"]
         browser.call("Page.setDocumentContent", frameId=tree["frame"]["id"], html=page.read_text())
         assert all(fact in browser.run("document.body.textContent") for fact in about.values())
-        for width in (390, 1280):
+        prose = browser.run("[...document.querySelectorAll('p, th, dt')].map(e => e.innerText)")
+        assert [text for text in prose if re.search(r"`|weighted_error|\b1 \w+s\b", text)] == []
+        for width in (360, 700, 1280):
             browser.screen(width, 800, "light")
             assert browser.run(CUT_TABLES) == []

@@ -25,7 +25,7 @@ def made(seed, count=None):
     scores = (rng.normal(6 * spam, 3)).round(rng.integers(0, 3))
     kinds = rng.choice(["adult", "other"], len(spam))
     rows = zip(spam.tolist(), scores.tolist(), kinds, strict=True)
-    return [Scored("", label, score, score >= 5, kind) for label, score, kind in rows]
+    return [Scored("", label, score, score >= 5, score, kind) for label, score, kind in rows]
 
 
 @pytest.mark.parametrize("seed", range(25))
@@ -56,7 +56,7 @@ def test_the_sweep_matches_scikit_learn_at_the_live_share(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_no_threshold_does_better_than_the_chosen_one(seed):
-    mail = [one._replace(score=round(one.score, 1)) for one in made(seed)]
+    mail = [one._replace(tipping_point=round(one.score, 1)) for one in made(seed)]
     spam, scores, _, _ = columns(mail, Decision())
 
     def at(goal):
@@ -74,7 +74,7 @@ def test_the_threshold_follows_the_odds_when_spam_is_rarer_or_dearer():
     rng = np.random.default_rng(0)
     spam = np.arange(20_000) % 2 == 0
     scores = EVEN + rng.normal(np.where(spam, 4.5, -4.5), 3) / np.log(2)  # calibrated
-    mail = [Scored("", a, b, False, "x") for a, b in zip(spam, scores, strict=True)]
+    mail = [Scored("", a, b, False, b, "x") for a, b in zip(spam, scores, strict=True)]
     for decision, odds in [
         (Decision(), 9),
         (Decision(spam_share=0.2), 36),

@@ -7,6 +7,7 @@ import msgspec
 from ...mail.old_verdicts import FILTERS
 from ..comparison import Comparison, Side
 from .blocks import Figure, Plot, Report, Section, Series, Table, Text, worth_drawing
+from .words import counted
 
 _MOST_LISTED = 200
 _UNCORRECTED = (
@@ -43,7 +44,7 @@ def as_report(found: Comparison) -> Report:
     summary: list[Figure | Text] = [
         Text(
             f"Trained on the older {found.trained_on:,} messages. Both filters are judged on the "
-            f"newer {judged.ham:,} good messages and {judged.spam:,} spams."
+            f"newer {counted(judged.ham, 'good message')} and {counted(judged.spam, 'spam')}."
         ),
         *(Figure(f"Cost with {who}", _amount(side.metrics.cost)) for who, side in sides.items()),
         Figure("Cost with no filter", _amount(found.tag_nothing)),

@@ -6,6 +6,7 @@ from ..curves import Point
 from ..diagnosis import Diagnosis
 from ..mistakes import Mistake, MistakeCount, by_cue, by_kind
 from .blocks import Figure, Plot, Report, Section, Series, Table, Text, worth_drawing
+from .words import set_apart
 
 _MOST_LISTED = 200  # messages in one table; JSON has them all
 _TOLD = 3
@@ -102,12 +103,15 @@ def _groups(found: Diagnosis) -> Section | None:
 
 def _mistake_row(mistake: Mistake) -> list[str]:
     kind = mistake.kind + " (automatic)" * mistake.automatic
-    reasons = "; ".join(f"{reason.points:+.1f} {reason.text}" for reason in mistake.reasons)
+    reasons = "; ".join(
+        f"{reason.points:+.1f} {set_apart(reason.text)}" for reason in mistake.reasons
+    )
     return [
         f"{mistake.cost:g}",
         f"{mistake.score:.1f}",
         ", ".join([kind, *mistake.cues]),
-        f"{mistake.subject} ({mistake.source})",
+        mistake.subject,
+        mistake.source,
         reasons,
     ]
 
@@ -122,12 +126,16 @@ def _listing(columns: list[str], rows: list[list[str]], brief: int) -> list[Tabl
 def _mistakes(found: Diagnosis) -> Section | None:
     if not found.mistakes:
         return None
-    columns = ["Cost", "Score", "Kind and cues", "Message", "What misled the model"]
+    columns = ["Cost", "Score", "Kind and cues", "Subject", "Source", "What misled the model"]
     rows = list(map(_mistake_row, found.mistakes))
-    # A terminal would cut the reasons out of a table, so the first few are also told in full.
+    # The table is too wide for a terminal, so there the first few are told in sentences.
     dearest = [
-        Text(f"Cost {cost}, score {score}, {kind}: {message}. Misled by: {reasons}.", "terminal")
-        for cost, score, kind, message, reasons in rows[:_TOLD]
+        Text(
+            f"Cost {cost}, score {score}, {kind}: {set_apart(subject)} ({set_apart(source)}). "
+            f"Misled by: {reasons}.",
+            "terminal",
+        )
+        for cost, score, kind, subject, source, reasons in rows[:_TOLD]
     ]
     return Section(
         f"Mistakes on dev at threshold {found.threshold:g}, dearest first",

@@ -1,6 +1,7 @@
 """The report of `evaluate`, and the pieces of it that `tune` shows too."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -8,9 +9,10 @@ from ...config.settings import Decision
 from ...model.scale import probability_of
 from ..intervals import Interval
 from ..metrics import Metrics
-from ..scored import Assessment, Scored, Slicing, columns, shortfalls
+from ..scored import Assessment, KnownMail, Scored, Slicing, shortfalls
 from ..sweep import Sweep, sweep
 from .blocks import Figure, Plot, Report, Section, Series, Table, Text, worth_drawing
+from .words import counted
 
 RATIOS = {
     "precision": "Precision",
@@ -36,6 +38,7 @@ def evaluation_report(
     mail: Sequence[Scored],
     result: Assessment,
     slices: dict[str, Slicing],
+    known: KnownMail,
     threshold: float,
     decision: Decision,
 ) -> Report:
@@ -44,7 +47,7 @@ def evaluation_report(
     return Report(
         "How good the filter is",
         [
-            Section("Result", _result(result, threshold, decision)),
+            Section("Result", _result(result, known, threshold, decision)),
             Section("Plots", _plots(mail, result.metrics, threshold, decision)),
             Section("Slices", [note, *tables]),
         ],
@@ -56,12 +59,12 @@ def _plots(
 ) -> list[Plot | Text]:
     if len(mail) < _LEAST_PLOTTED:
         return [Text(f"Too little mail to plot: that takes {_LEAST_PLOTTED} messages.", "page")]
-    scores = _histograms(mail, threshold, decision)
+    scores = _histograms(mail, threshold)
     if not (metrics.ham and metrics.spam):
         return [*worth_drawing(scores), Text("The other plots need both ham and spam.", "page")]
     swept = sweep(mail, decision)
     cost = cost_plot(swept, [("threshold", threshold)])
-    return worth_drawing(precision_plot(swept), cost, scores, _calibration(mail, decision))
+    return worth_drawing(precision_plot(swept), cost, scores, _calibration(mail))
 
 
 def _standing(result: Assessment) -> str:
@@ -79,7 +82,7 @@ def _standing(result: Assessment) -> str:
 
 
 def _result(
-    result: Assessment, threshold: float, decision: Decision
+    result: Assessment, known: KnownMail, threshold: float, decision: Decision
 ) -> list[Figure | Text | Table]:
     ours, nothing = result.metrics, result.tag_nothing
     headline = [
@@ -116,15 +119,39 @@ def _result(
     return [
         *headline,
         Text(_standing(result), "conclusion"),
+        *on_known_mail(known),
         Table(["Truly", "Tagged", "Let through"], confusion),
         Table(["Measure", "Filter", "95% interval", "Tag nothing"], figures),
         *(Text(warning, "warning") for warning in too_small(ours)),
     ]
 
 
+def on_known_mail(known: KnownMail) -> list[Text]:
+    """What was done about mail that is not new to the filter, and how far it may flatter."""
+    held_out, left_out, lessons = (counted(count, "message") for count in known[:3])
+    notes = [
+        Text(
+            f"Held-out scores stand in for {held_out} that the model was trained on. Rules and "
+            "trusted senders add to them what they added at training."
+        ),
+        Text(f"Left out, because the model was trained on such mail: {left_out}.", "warning"),
+        Text(
+            f"The figures flatter the filter: it is right about {lessons} only because it was "
+            "given that very mail as a lesson.",
+            "warning",
+        ),
+        Text(
+            "The model's file does not say which mail it was trained on. If any of that is here, "
+            "the figures flatter the filter.",
+            "warning",
+        ),
+    ]
+    return list(compress(notes, (*known[:3], not known.recorded)))
+
+
 def too_small(metrics: Metrics) -> list[str]:
     return [
-        f"Too little mail to {claim}: that takes {need:,} {of}, and here are {have:,}."
+        f"Too little mail to {claim}: that takes {need:,} {of}, and this mail has {have:,}."
         for claim, of, have, need in shortfalls(metrics)
     ]
 
@@ -159,8 +186,12 @@ def cost_plot(swept: Sweep, marks: Sequence[tuple[str, float]]) -> Plot:
     return Plot("Cost against threshold", "Threshold", "Weighted error", [curve], marks)
 
 
-def _histograms(mail: Sequence[Scored], threshold: float, decision: Decision) -> Plot:
-    spam, scores, _, _ = columns(mail, decision)
+def _labels_and_scores(mail: Sequence[Scored]) -> tuple[np.ndarray, np.ndarray]:
+    return np.array([one.spam for one in mail], bool), np.array([one.score for one in mail])
+
+
+def _histograms(mail: Sequence[Scored], threshold: float) -> Plot:
+    spam, scores = _labels_and_scores(mail)
     scores = scores.clip(*np.quantile(scores, (0.005, 0.995)))
     # With the threshold in range, so that a distant one does not thin the bars to nothing.
     edges = np.histogram_bin_edges(np.append(scores, threshold), 40)
@@ -173,8 +204,8 @@ def _histograms(mail: Sequence[Scored], threshold: float, decision: Decision) ->
     return Plot("Scores", "Score", "Messages", series, [("threshold", threshold)], log_y=True)
 
 
-def _calibration(mail: Sequence[Scored], decision: Decision) -> Plot:
-    spam, scores, _, _ = columns(mail, decision)
+def _calibration(mail: Sequence[Scored]) -> Plot:
+    spam, scores = _labels_and_scores(mail)
     said = np.array([probability_of(score) for score in scores.tolist()])
     tenth = np.minimum((said * 10).astype(int), 9)
     bins = [tenth == full for full in np.flatnonzero(np.bincount(tenth) >= _LEAST_IN_BIN)]

@@ -11,7 +11,7 @@ _NUMBER = re.compile(
 _BREAK = re.compile(r" |(?<=[a-z]-)(?=[a-z])")  # where a browser may end a line
 LONG_CELL = 24  # characters, past which text may break anywhere
 _LONG_COLUMN = 15  # the least width of a column with such text, in characters
-_PHONE = 40  # characters across a table
+_PHONE = 34  # characters across a table at 360 px, in a wide font's bold
 _GAP = 1.5  # between columns
 
 

@@ -1,18 +1,21 @@
 """A report in short, as plain text: no plots, the first rows of each table, no escape sequences."""
 
 import itertools
+import re
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len
 
 from ...mail.printable import printable
 from .blocks import Figure, Report, Section, Table, Text
 from .layout import numeric_columns
+from .words import set_apart
 
 _WIDEST = 100
-_NARROWEST_CUT = 16  # a column of text is never cut to less
+_NARROWEST = 16  # a column of text is never folded to less
+_BREAK = re.compile(r"(?<=[ /=])|(?<=[a-z]\.)(?=[a-z])")
 
 
 def as_text(report: Report) -> str:
@@ -52,19 +55,38 @@ def _table(table: Table, width: int) -> str:
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: Sequence[bool], width: int = 0) -> str:
-    """Columns side by side. To fit a `width`, the widest text is cut; numbers never are."""
+    """Columns side by side. To fit a `width`, headings and the widest text are folded."""
     sizes = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    if width:
-        room = width - 2 * (len(sizes) - 1)
-        for limit in range(room, _NARROWEST_CUT - 1, -1):
+    room = width - 2 * (len(sizes) - 1)
+    if width and sum(sizes) > room:
+        heads = [max(head.split() or [""], key=cell_len) for head in rows[0]]
+        least = [max(map(cell_len, column)) for column in zip(heads, *rows[1:], strict=True)]
+        sizes = [a if keep else b for a, b, keep in zip(least, sizes, numeric, strict=True)]
+        for limit in range(max(room, _NARROWEST), _NARROWEST - 1, -1):
             sizes = [s if keep else min(s, limit) for s, keep in zip(sizes, numeric, strict=True)]
             if sum(sizes) <= room:
                 break
-    return "\n".join("  ".join(map(_cell, row, sizes, numeric)).rstrip() for row in rows)
+    lines = (
+        line
+        for row in rows
+        for line in itertools.zip_longest(*map(_folded, row, sizes), fillvalue="")
+    )
+    return "\n".join("  ".join(map(_cell, line, sizes, numeric)).rstrip() for line in lines)
+
+
+def _folded(text: str, size: int) -> list[str]:
+    """Nothing is cut off, since paths and settings often differ only at their ends."""
+    if cell_len(text) <= size:
+        return [text]
+    lines = [""]
+    for word in _BREAK.split(text):
+        for piece in [word] if cell_len(word.rstrip()) <= size else word:
+            if cell_len((lines[-1] + piece).rstrip()) > size:
+                lines.append("")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
 
 
 def _cell(text: str, size: int, right: bool) -> str:
-    if cell_len(text) > size:
-        return set_cell_size(text, size - 3) + "..."
     padding = " " * (size - cell_len(text))
-    return padding + text if right else text + padding
+    return padding + text if right else set_apart(text) + padding

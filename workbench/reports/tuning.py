@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 
 from ..intervals import messages_to_show
-from ..scored import Assessment
+from ..scored import Assessment, KnownMail
 from ..sweep import sweep
 from ..tuning import Tuning
 from .blocks import Figure, Report, Section, Table, Text, worth_drawing
-from .evaluation import RATIOS, cost_plot, number, precision_plot, span
+from .evaluation import RATIOS, cost_plot, number, on_known_mail, precision_plot, span
+from .words import counted
 
 _LISTED = 500  # messages; the JSON has them all
 _CHANGES = (  # is it spam, its new verdict, and the words for that
@@ -19,7 +20,9 @@ _CHANGES = (  # is it spam, its new verdict, and the words for that
 )
 
 
-def tuning_report(tuning: Tuning, written: Path | None, check: str) -> Report:
+def tuning_report(
+    tuning: Tuning, known: KnownMail | None, written: Path | None, check: str
+) -> Report:
     aim = {
         "cost": "for least cost",
         "f1": "for the best F1",
@@ -30,7 +33,9 @@ def tuning_report(tuning: Tuning, written: Path | None, check: str) -> Report:
     if tuning.held_out:
         basis = (
             f"Chosen and measured on the {len(tuning.dev):,} held-out scores in the model file. "
-            "Give mail to test the choice, and to see which messages change."
+            "They know nothing of lessons, nor of rules, lists and protected names changed since "
+            "training, and each is taken to follow the threshold. Give mail to see the real "
+            "verdicts, and which messages change."
         )
     else:
         basis = (
@@ -43,6 +48,7 @@ def tuning_report(tuning: Tuning, written: Path | None, check: str) -> Report:
         Figure("In force", f"{tuning.current:g}"),
         Text(_change(tuning), "conclusion"),
         Text(basis),
+        *(on_known_mail(known) if known else ()),
         Table(["Measure", "In force", "Best"], [[key, before[key], after[key]] for key in before]),
         *(Text(warning, "warning") for warning in _warnings(tuning)),
     ]
@@ -108,7 +114,8 @@ def _warnings(tuning: Tuning) -> list[str]:
     if tuning.goal == "recall":
         ham = sum(not one.spam for one in tuning.dev)
         if tuning.cap and ham < (need := messages_to_show(tuning.cap)):
-            found.append(f"To vouch for this cap takes {need:,} good messages; here are {ham:,}.")
+            wanted = counted(need, "good message")
+            found.append(f"To vouch for this cap takes {wanted}; this mail has {ham:,}.")
         if (rate := tuning.after.metrics.false_positive_rate or 0) > tuning.cap:
             found.append(f"The cap did not hold on the test part: {rate:.2%} of ham is tagged.")
     return found
