@@ -39,7 +39,7 @@ from .policy.decision import Hearing, Learned, Policy
 from .policy.places import Places
 from .policy.recipients import Thresholds
 from .policy.tracing import trace_of
-from .policy.users import Addressee, Audience
+from .policy.users import Audience
 from .store.serialise import address_of, message_key
 
 if TYPE_CHECKING:
@@ -113,8 +113,7 @@ class Pipeline:
         self.learned: Learned = before.learned if before else Learned()
         if not same_features:
             self.learned = self.learned._replace(taught=None)
-        self._thresholds = Thresholds(config, model.held_out, threshold)
-        self._policy = Policy(config, self._thresholds, threshold)
+        self._policy = Policy(config, Thresholds(config, model.held_out, threshold), threshold)
         self._checker: Checker | None = None
         if before and (before.config.dns, before.config.authentication) == (
             config.dns,
@@ -134,11 +133,6 @@ class Pipeline:
     def heard_by(self, on_scored: Callable[[Slots, float], None]) -> "Pipeline":
         """Another like this one, with that `on_scored`."""
         return Pipeline(self.config, self.model, self, self.threshold, on_scored=on_scored)
-
-    def threshold_for(self, user: str) -> float:
-        """The site's, for the user "" and for one whose mail is not filtered."""
-        own = self._thresholds.of((Addressee(user.lower()),) if user else ())
-        return self.threshold if own is None else own
 
     def failed(self, why: str) -> Verdict:
         return Verdict.failed(why, self.threshold, self._own_id)

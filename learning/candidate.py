@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..config.settings import Config
-from ..model.scorer import Model, Seen
+from ..model.scorer import Model
+from ..model.seen import Seen, short_keys
 from ..model.training.executor import Executor, in_process
 from ..model.training.fit import Progress
 from .gate import objection_to_labels
-from .material import Material, short_keys
+from .material import Material
 from .training import fit_model
 
 
@@ -42,10 +43,11 @@ def fit_candidate(
     fitted = fit_model(corpus, config, from_scratch, progress, None, executor, several_people)
     counted, doubted, *_, surprising, distrusted = fitted.labels
     keys, first = np.unique(short_keys(mail.keys), return_index=True)
+    seen = Seen(keys, fitted.scores[first], fitted.bare[first])
     # Lessons are mistakes, so they may well surprise. And one person must not hold up the rest.
     filed = ~corpus.taught & ~np.isin(corpus.owners, distrusted) & corpus.are_originals()
     return Candidate(
-        dataclasses.replace(fitted.model, seen=Seen(keys, fitted.scores[first])),
+        dataclasses.replace(fitted.model, seen=seen),
         mail.part(np.flatnonzero(counted)),
         mail.part(np.flatnonzero(doubted)),
         distrusted,

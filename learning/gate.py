@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..config.settings import Config
-from ..model.scorer import Floats, Model, Seen
+from ..model.scorer import Floats, Model
 from ..model.threshold import choose_threshold, error_costs
 from ..model.training.linear import Line
-from .material import Material, short_keys
+from .material import Material
 from .training import may_change, scores_of
 
 _FEW = 5  # messages, of which a share says nothing
@@ -109,21 +109,13 @@ def _objection(trial: Trial, differences: Floats) -> str:
     )
 
 
-def held_out_scores(seen: Seen, keys: list[str]) -> tuple[NDArray[np.bool_], Floats]:
-    """Which of these messages a model has seen, and their scores. NaN where it has none."""
-    first, after = (seen.keys.searchsorted(short_keys(keys), side) for side in ("left", "right"))
-    known, scores = first < after, np.full(len(keys), np.nan)
-    scores[known] = seen.scores[first[known]]
-    return known, scores
-
-
 def _errors(model: Model, mail: Material, config: Config) -> Floats:
     """For each message, the chance that the model would get it wrong if it were new."""
     threshold, corpus = choose_threshold(model.held_out, config.decision), mail.corpus
     scores, errors = np.full(len(corpus), np.nan), np.full(len(corpus), np.nan)
     seen = ~corpus.taught  # unless its file says otherwise
     if model.seen is not None:
-        seen, scores = held_out_scores(model.seen, mail.keys)
+        seen, scores = model.seen.find(mail.keys)
     for label in (False, True):  # for mail that it has seen, and has no score of
         if len(own := model.held_out.scores[model.held_out.spam == label]):
             errors[seen & (corpus.spam == label)] = np.mean((own >= threshold) != label)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..config.settings import Config
 from ..mail.addresses import login_of
@@ -36,11 +35,6 @@ class Material(NamedTuple):
             return self
         keys, names = self.keys + more.keys, self.names + more.names
         return Material(self.corpus.then(more.corpus), keys, names)
-
-
-def short_keys(keys: list[str]) -> NDArray[np.uint64]:
-    """As a model's file keeps them."""
-    return np.array([int(key[:16], 16) for key in keys], np.uint64)
 
 
 def _key_and_name(example: Example, _: object) -> tuple[str, str]:

@@ -12,6 +12,7 @@ from ..files import write_atomically
 from ..mail.values import Example
 from ..model.file import STARTER_PATH, dump_model, load_model
 from ..model.scorer import Model
+from ..model.seen import short_keys
 from ..model.training.executor import Executor, in_process
 from ..model.training.fit import Progress, labels_of
 from ..store.database import Store, StoreError, store_exists
@@ -23,7 +24,7 @@ from .candidate import Candidate, fit_candidate
 from .effects import refit_layers
 from .fingerprints import basis_of, digest_of
 from .gate import Trial, try_out
-from .material import Material, combine, read_lessons, read_mail, read_samples, short_keys
+from .material import Material, combine, read_lessons, read_mail, read_samples
 from .model_versions import ModelFiles, Models, changing_model
 from .sampler import Sampler
 

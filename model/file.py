@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from ..config.settings import Config, Features
 from ..errors import MailsiftError
 from ..features.groups import FEATURE_VERSION, OLDEST_FEATURE_VERSION, SIZE
-from .scorer import HeldOut, Model, Seen, Weights
+from .scorer import HeldOut, Model, Weights
+from .seen import Seen
 
 FORMAT_VERSION = 1
 STARTER_PATH = Path(__file__).with_name("starter.safetensors")
@@ -61,7 +62,8 @@ class _Description(_Versions):
 
 
 def _types_of(arrays: Arrays) -> dict[str, Any]:
-    return {**_TYPES, **_SEEN_TYPES} if arrays.keys() & _SEEN_TYPES else _TYPES
+    seen = _SEEN_TYPES | ({"seen.bare": np.float64} if "seen.bare" in arrays else {})
+    return {**_TYPES, **seen} if arrays.keys() & seen else _TYPES
 
 
 def _checksum(arrays: Arrays) -> int:
@@ -91,6 +93,7 @@ def dump_model(model: Model) -> bytes:
     }
     if model.seen is not None:
         values |= {"seen.keys": model.seen.keys, "seen.scores": model.seen.scores}
+        values["seen.bare"] = model.seen.bare
     arrays = {name: values[name].astype(dtype) for name, dtype in _types_of(values).items()}
     description = _Description(
         FORMAT_VERSION,
@@ -183,7 +186,8 @@ def _check_shapes(arrays: Arrays) -> None:
     if len(held_out) > 1 or len(arrays["gaps"]) != len(arrays["weights"]):
         raise ValueError("its arrays differ in length")
     if (keys := arrays.get("seen.keys")) is not None and (
-        len(keys) != len(arrays["seen.scores"]) or (keys[1:] <= keys[:-1]).any()
+        any(len(arrays[name]) != len(keys) for name in arrays if name.startswith("seen."))
+        or (keys[1:] <= keys[:-1]).any()
     ):
         raise ValueError("its list of messages is out of order")
 
@@ -210,5 +214,10 @@ def _build(description: _Description, arrays: Arrays) -> Model:
         description.spam,
         description.created,
         description.starter,
-        Seen(arrays["seen.keys"], arrays["seen.scores"]) if "seen.keys" in arrays else None,
+        _seen_in(arrays) if "seen.keys" in arrays else None,
     )
+
+
+def _seen_in(arrays: Arrays) -> Seen:
+    scores = arrays["seen.scores"]
+    return Seen(arrays["seen.keys"], scores, arrays.get("seen.bare", scores))

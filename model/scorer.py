@@ -15,6 +15,7 @@ from ..features.groups import BOUNDS, GROUPS, INDEX, SIZE, Slots
 from ..features.signals import SIGNAL_SLOTS
 from .points import STARTING_POINTS
 from .scale import EVEN
+from .seen import Seen
 
 Floats = NDArray[np.float64]
 Weights = NDArray[np.float32]
@@ -30,13 +31,6 @@ class HeldOut(NamedTuple):
     scores: Floats
     spam: NDArray[np.bool_]
     categories: list[str]
-
-
-class Seen(NamedTuple):
-    """The mail that a model was fitted to, so that it can be compared fairly with another."""
-
-    keys: NDArray[np.uint64]  # the start of each message's key, rising
-    scores: Floats  # held out; NaN where none was taken
 
 
 NO_HELD_OUT = HeldOut(np.zeros(0), np.zeros(0, bool), [])

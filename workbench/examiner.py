@@ -8,7 +8,6 @@ from ..learning.sampler import key_of_example
 from ..mail.values import Example, Reason
 from ..model.categories import guess_category
 from ..pipeline import Examined, Pipeline
-from ..policy.case import Case
 from ..policy.decision import Hearing
 from ..policy.users import Audience
 from .facets import facets
@@ -40,26 +39,16 @@ class Examiner:
         if math.isnan(score):
             self.left_out += 1
             return None
-        examined = examined._replace(case=self._scoring(examined.case, score))
+        case = replace(examined.case, reasons=(Reason("MODEL", score, "the held-out score"),))
+        examined = examined._replace(case=case)
         return self._noting_lesson(example, examined)._replace(held_out=True)
 
     def _held_out_score(self, example: Example) -> float | None:
         """None for mail that is new to the model, as far as its file says."""
         if (seen := self._pipeline.model.seen) is None:
             return None
-        from ..learning.gate import held_out_scores
-
-        (known,), (score,) = held_out_scores(seen, [key_of_example(example)])
+        (known,), (score,) = seen.find([key_of_example(example)], bare=True)
         return float(score) if known else None
-
-    def _scoring(self, case: Case, held_out: float) -> Case:
-        """Training took the score through the rules and lists, which must not count twice."""
-
-        def at(score: float) -> Case:
-            return replace(case, reasons=(Reason("MODEL", score, "the held-out score"),))
-
-        added = self._untaught.hearing(at(held_out), None).decide(()).score - held_out
-        return at(held_out - added)
 
     def _noting_lesson(self, example: Example, examined: Examined | None) -> Scored:
         one = scored(example, examined, self._pipeline)

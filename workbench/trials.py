@@ -12,7 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..config.settings import Config, Features
-from ..learning.gate import held_out_scores
 from ..learning.sampler import key_of_example
 from ..learning.training import fit_model
 from ..mail.values import Example
@@ -122,4 +121,4 @@ class Experiment:
         if model.seen is None:
             return test if model.starter else test[:0]
         keys = [key_of_example(each) for each in self._corpus(0).mail.part(test) if each]
-        return test[~held_out_scores(model.seen, keys)[0]]
+        return test[~model.seen.find(keys)[0]]

@@ -39,6 +39,7 @@ class Fitted(NamedTuple):
     without: Callable[[int], Model]  # the model that has not seen this fold
     folds: Rows
     scores: Floats  # of each message under that model, before any second look
+    bare: Floats  # the same, and it stays without the site's rules and lists
     labels: Labels
     ordinary: Bools  # the counted messages that are like the mail to come, as lessons are not
 
@@ -120,7 +121,7 @@ def fit_together(
     def without(fold: int) -> Model:
         return model_of(lines[fold])
 
-    return Fitted(model_of(line), without, folds, own + lift, labels, ordinary)
+    return Fitted(model_of(line), without, folds, own + lift, own + lift, labels, ordinary)
 
 
 def _learner(

@@ -16,13 +16,13 @@ from mailsift.config.file import load_config
 from mailsift.errors import MailsiftError
 from mailsift.learning import fingerprints
 from mailsift.learning.gate import try_out
-from mailsift.learning.material import read_mail, short_keys
+from mailsift.learning.material import read_mail
 from mailsift.learning.model_versions import changing_model
 from mailsift.learning.publishing import put_in_force, train_for_site
 from mailsift.learning.retrain import refit, retrain, roll_back
 from mailsift.learning.sampler import key_of_example, packed
 from mailsift.model.file import dump_model, parse_model
-from mailsift.model.scorer import Seen
+from mailsift.model.seen import Seen, short_keys
 from mailsift.pipeline import open_model
 from mailsift.service.live import Live
 from mailsift.sources.labelled import Listing
@@ -203,7 +203,7 @@ def test_only_a_model_that_is_clearly_worse_is_refused(settings, newly_tagged, r
     def having_tagged(count):
         scores = np.where(mail.corpus.spam, 20.0, -20.0)
         scores[: 2 * count : 2] = 20
-        return dataclasses.replace(current, seen=Seen(keys, scores[first]))
+        return dataclasses.replace(current, seen=Seen(keys, scores[first], scores[first]))
 
     trial = try_out(having_tagged(newly_tagged), having_tagged(0), [mail], config)
     assert (trial.after.tagged, bool(trial.objection)) == (newly_tagged, refused)

@@ -10,7 +10,6 @@ import pytest
 from click.testing import CliRunner
 
 from mailsift.cli.main import cli
-from mailsift.learning.gate import held_out_scores
 from mailsift.learning.sampler import key_of_example
 from mailsift.mail.values import Example
 from mailsift.model.file import dump_model, load_model
@@ -68,7 +67,7 @@ def site(tmp_path):
 
 
 def test_held_out_scores_stand_in_and_a_rule_counts_once(site):
-    _, held_out = held_out_scores(site.model.seen, [*map(key_of_example, OLD)])
+    _, held_out = site.model.seen.find([*map(key_of_example, OLD)])
     checked = site.invoke("check", "--json", *(site.folder / each.name for each in NEW)).stdout
     own = [json.loads(line)["score"] for line in checked.splitlines()]
     assert site.scores(OLD + NEW) == pytest.approx([*held_out, *own])
@@ -80,6 +79,15 @@ def test_held_out_scores_stand_in_and_a_rule_counts_once(site):
     assert "Held-out" not in site.said("evaluate", NEW)
 
 
+@pytest.mark.parametrize("points", [0, 9])
+def test_a_rule_counts_as_it_is_now_and_not_as_it_was_at_training(site, points):
+    before = site.scores(OLD)
+    rule = RULE.replace("4", str(points)) if points else ""
+    site.file.write_text(site.file.read_text().replace(RULE, rule))
+    changes = [(points - 4) * (b"zebra" in each.raw) for each in OLD]
+    assert np.subtract(site.scores(OLD), before) == pytest.approx(changes, abs=1e-6)
+
+
 def test_a_list_made_since_training_still_decides(site):
     site.file.write_text(site.file.read_text() + 'senders.block = ["example.org"]\n')
     found = site.json("evaluate", OLD)
@@ -87,7 +95,7 @@ def test_a_list_made_since_training_still_decides(site):
 
 
 def test_mail_without_a_held_out_score_is_left_out(site):
-    site.with_seen(site.model.seen._replace(scores=np.full(len(OLD), np.nan)))
+    site.with_seen(site.model.seen._replace(bare=np.full(len(OLD), np.nan)))
     found = site.json("evaluate", OLD[:1] + NEW)
     assert (found["messages"], found["known_mail"]["left_out"]) == (len(NEW), 1)
     assert "trained on such mail: 1 message." in site.said("evaluate", OLD[:1] + NEW)
