@@ -32,9 +32,7 @@ _LESSON = (  # without its mail, and with the `owner` for whom it counts
     " length(mail) AS size, coalesce((SELECT owner FROM effects WHERE lesson = lessons.id"
     " ORDER BY effects.id DESC LIMIT 1), user) AS owner FROM lessons"
 )
-_IS_RECENT = (
-    f"id > (SELECT max(id) FROM journal) - {RECENT} AND verdict != 'unscanned' AND superseded = 0"
-)
+
 
 Shown = dict[str, Any]  # an entry, `as_delivered`
 T = TypeVar("T", Row, Shown)
@@ -84,8 +82,12 @@ def _fate(outcome: str, verdict: str) -> str:
 
 def uncertain(store: Store) -> list[Shown]:
     """The recent entries that came closest to their threshold, the closest first."""
-    closeness = "abs(score - threshold), id DESC"
-    closest = f"SELECT id FROM journal WHERE {_IS_RECENT} ORDER BY {closeness} LIMIT {PAGE}"
+    latest = "SELECT id, score, threshold, verdict, superseded FROM journal ORDER BY id DESC"
+    closest = (
+        f"SELECT id FROM ({latest} LIMIT {RECENT}) AS latest"
+        " WHERE verdict != 'unscanned' AND superseded = 0"
+        f" ORDER BY abs(score - threshold), id DESC LIMIT {PAGE}"
+    )
     ids = [number for (number,) in store.rows(closest)]
     return sorted(entries(store, ids), key=lambda entry: ids.index(entry["id"]))
 
