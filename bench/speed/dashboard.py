@@ -8,6 +8,7 @@ Exits 1 if the median of any page is 200 ms or more. A million rows take about 1
 
 import argparse
 import base64
+import random
 import statistics
 import sys
 import tempfile
@@ -15,8 +16,10 @@ import time
 from pathlib import Path
 
 from mailsift.learning.follower import Follower
+from mailsift.learning.hindsight import RECENT
 from mailsift.store.database import Store
-from tests.support.dashboard import Browser, Dashboard, fill
+from tests.support.dashboard import Browser, Dashboard, fill, journal_all
+from tests.support.made_mail import message, words
 
 LIMIT = 200  # ms
 REPEATS = 7
@@ -68,6 +71,10 @@ def main():
         fill(state, options.rows)
         with Dashboard(state) as site:
             with Store(state) as store:
+                rng = random.Random(1)  # Threshold needs traces, which only scanned mail has
+                mail = (message(words(rng, n % 3 == 0, 300), f"Note {n}") for n in range(RECENT))
+                if not options.screenshot:
+                    journal_all(store, site.pipeline, mail, "sales@example.org")
                 Follower().follow(site.pipeline, store)
             site.sign_in()
             if options.screenshot:

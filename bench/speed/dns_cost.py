@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import dkim
@@ -26,11 +27,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from bench.peers.base import LOOPBACK
 from bench.report import print_table
 from bench.sink import Sink
-from mailsift.config.settings import Dns
+from mailsift.config.settings import Config, Dns
 from mailsift.lookups.checker import Checker
-from mailsift.mail.mime import Message
-from mailsift.mail.received import hop_from
-from mailsift.mail.route import Route
+from mailsift.mail.reading import read
+from mailsift.mail.values import Envelope
 from tests.support.clients import on_the_wire, send
 from tests.support.ports import free_port
 
@@ -108,15 +108,13 @@ def signed(n: int, private: bytes) -> bytes:
 
 async def cpu_ms(resolver: str, mail: list[bytes]) -> list[list[str]]:
     checker = Checker(Dns(resolver=resolver, blocklists=("bl.test",)))
-    cases = [
-        (Message(raw), Route(hop_from(client(n), "", f"mx.d{n}.test"), [], 0, f"a@d{n}.test"))
-        for n, raw in enumerate(mail)
-    ]
-    await checker.check(*cases.pop())  # imports, and the list's probe
+    envelopes = (Envelope(f"a@d{n}.test", (), client(n), None, f"mx.d{n}.test") for n in count())
+    cases = [read(raw, next(envelopes), Config(), arriving=True) for raw in mail]
+    await checker.check(cases.pop())  # imports, and the list's probe
     rows = []
     for name, batch in (("cold", cases), ("warm", cases * 20)):
         began = time.process_time()
-        results = [await checker.check(*case) for case in batch]
+        results = [await checker.check(case) for case in batch]
         rows.append([name, f"{1000 * (time.process_time() - began) / len(batch):.2f}"])
         assert all(e.reverse and e.spf == e.dmarc == e.dkim[0].result == "pass" for e in results)
     return rows

@@ -64,13 +64,13 @@ def delays(desk: Desk) -> list[float]:
     return found
 
 
-def main(index: str, count: str = "20000") -> bool:
+def main(index: str, count: int) -> bool:
     with tempfile.TemporaryDirectory() as name, tls_dovecot(Path(name), [USER]) as server:
-        fill(server.folder / "home" / USER, Path(index), int(count))
+        fill(server.folder / "home" / USER, Path(index), count)
         desk = Desk(server, USER, Path(name))
         desk.configure(poll=15)
         seconds, megabytes = first_run(desk)
-        print(f"First run over {int(count):,}: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
+        print(f"First run over {count:,}: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
         times = delays(desk)
         print(f"Out of the inbox: median {statistics.median(times):.2f} s, most {max(times):.2f} s")
     return seconds < 120 and megabytes < 500 and max(times) < 2
@@ -79,5 +79,5 @@ def main(index: str, count: str = "20000") -> bool:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("index")
-    parser.add_argument("count", nargs="?", type=int, default=argparse.SUPPRESS, metavar="MESSAGES")
+    parser.add_argument("count", nargs="?", type=int, default=20_000, metavar="MESSAGES")
     sys.exit(0 if main(**vars(parser.parse_args())) else 1)

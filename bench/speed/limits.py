@@ -19,10 +19,11 @@ from typing import NamedTuple
 
 from bench.peers.base import LOOPBACK
 from bench.report import print_table
-from bench.resources import descendants, status_bytes
+from bench.resources import status_bytes
 from bench.sink import Sink
 from mailsift.config.settings import Limits
 from mailsift.milter.budget import PATIENCE_SECONDS
+from mailsift.service.control import ask_status
 from tests.support import clients
 
 MIB = 1024 * 1024
@@ -85,8 +86,7 @@ def serving(limits: Limits, relay: str, cap: int) -> Iterator[Server]:
                     if server.small_mail("spamd") == "ok":
                         break
                 time.sleep(0.1)
-            family = descendants([daemon.pid])
-            (worker,) = family.keys() - {int(fields[1]) for fields in family.values()}
+            worker = ask_status(Path(folder, "state")).workers[0].pid
             room = status_bytes(worker, "VmData") + cap
             resource.prlimit(worker, resource.RLIMIT_DATA, (room, room))
             yield server._replace(worker=worker)
