@@ -93,7 +93,7 @@ def test_trials_too_large_to_carry_send_only_their_folds(monkeypatch):
     sent.clear()
     monkeypatch.setattr(executor, "MOST_CARRIED", 1000)
     assert diagnose(MAIL[:150], Config(), executor=watching).as_data() == expected
-    assert set(sent) == {"_extract", "solve", "scores_of"}
+    assert set(sent) == {"_extract", "solve", "_both_scores"}
 
 
 def test_no_secret_and_no_default_of_the_host_goes_to_the_workers():

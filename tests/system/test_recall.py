@@ -51,7 +51,7 @@ def test_the_admin_is_told_once_and_by_the_metrics(seen):
 def test_the_page_names_reporters_and_readers_and_its_button_undoes_it(seen):
     assert "Read already, so warn them: 1. reader@example.test" in seen["page"]
     assert "Moved to Junk: 1. dave@example.test" in seen["page"]
-    assert "carol@example.test on" in seen["page"]
+    assert "by carol@example.test" in seen["page"]
     assert seen["undone"] == LEFT | {"dave": "INBOX"}
 
 
