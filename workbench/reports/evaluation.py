@@ -130,10 +130,7 @@ def on_known_mail(known: KnownMail) -> list[Text]:
     """What was done about mail that is not new to the filter, and how far it may flatter."""
     held_out, left_out, lessons = (counted(count, "message") for count in known[:3])
     notes = [
-        Text(
-            f"Held-out scores stand in for {held_out} that the model was trained on. Rules and "
-            "trusted senders add to them what they added at training."
-        ),
+        Text(f"Held-out scores stand in for {held_out} that the model was trained on."),
         Text(f"Left out, because the model was trained on such mail: {left_out}.", "warning"),
         Text(
             f"The figures flatter the filter: it is right about {lessons} only because it was "
