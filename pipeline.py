@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from .config.settings import Config
 from .documents.choice import Choice, worth_opening
 from .documents.opening import Document, open_apart, open_documents
-from .documents.views import document_reasons, views_of
+from .documents.views import code_reasons, unread_remarks, views_of
 from .features.extract import sample_from, shared_sample, view_sample
 from .features.groups import Sample, Slots, vectorise
 from .features.signals import signals_in
@@ -23,6 +23,7 @@ from .mail.isolation import attempt
 from .mail.links import link_domains
 from .mail.reading import Reading, read
 from .mail.values import OVERLOADED, Envelope, Heading, Reason, Verdict, total_points
+from .mail.views import View
 from .model.explain import explain as reasons_for
 from .model.file import load_or_starter
 from .model.lessons import likeness_of
@@ -261,17 +262,24 @@ class Pipeline:
             reading = await self.look_up(reading, work)
         checked = time.perf_counter()
         first = await work.step(self._first_look, reading, explain, vector)
+        unscored: list[View] = []
         if reading.files and (chosen := await work.step(self._worth_opening, reading, first)):
             documents = await _opened(chosen, work)
             views, known = await work.step(views_of, documents, reading), reading.evidence
-            reading = reading._replace(views=(*reading.views, *views))
-            if views and arriving and self._asks_of_links:
-                reading = await self.look_up(reading, work)
-            if reading.evidence != known:
-                first = await work.step(self._first_look, reading, explain, None)
-            found = document_reasons(chosen, documents, reading, explain)
+            found = unread_remarks(chosen, documents)
+            if self._scores_documents(first):
+                reading = reading._replace(views=(*reading.views, *views))
+                if views and arriving and self._asks_of_links:
+                    reading = await self.look_up(reading, work)
+                if reading.evidence != known:
+                    first = await work.step(self._first_look, reading, explain, None)
+                found = code_reasons(documents, reading, explain) + found
+            else:
+                unscored = views
             first = first._replace(reasons=first.reasons + found)
-        examined = await work.step(self._decide, reading, envelope, first, arriving, explain)
+        examined = await work.step(
+            self._decide, reading, unscored, envelope, first, arriving, explain
+        )
         if self._on_timing and arriving:
             self._on_timing((was_read - began, checked - was_read, time.perf_counter() - checked))
         if self._on_scored and examined.verdict.action is None:
@@ -287,23 +295,37 @@ class Pipeline:
             sample = signals_in(vector)
         return _FirstLook(shared, sample, vector, reasons_for(self.model, sample, vector, explain))
 
-    def _worth_opening(self, reading: Reading, first: _FirstLook) -> Choice | None:
-        """Nothing, unless the verdict is in doubt or a rule asks for the documents' links."""
+    def _scores_documents(self, first: _FirstLook) -> bool:
         in_doubt = SURELY_GOOD <= total_points(first.reasons) < SURELY_SPAM
-        if not (self._policy.reads_links or (in_doubt and self.model.features.attachments)):
+        return in_doubt and self.model.features.attachments
+
+    def _worth_opening(self, reading: Reading, first: _FirstLook) -> Choice | None:
+        """Nothing, unless the verdict is in doubt or a rule asks what documents say."""
+        asked = self._policy.rules.places if self._policy.rules else frozenset()
+        images = "link" in asked or self._scores_documents(first)  # a code has no text
+        if not (images or "text" in asked):
             return None
-        choice = attempt(worth_opening, reading.message)
+        choice = attempt(worth_opening, reading.message, images)
         return choice if choice and (choice.files or not choice.complete) else None
 
     def _decide(
-        self, reading: Reading, envelope: Envelope, first: _FirstLook, arriving: bool, explain: bool
+        self,
+        reading: Reading,
+        unscored: list[View],
+        envelope: Envelope,
+        first: _FirstLook,
+        arriving: bool,
+        explain: bool,
     ) -> Examined:
+        """`unscored` are for the rules alone, so that one that does not match changes nothing."""
         shared, sample, vector, reasons = first
         if not reading.is_test_spam:
             worst = attempt(second_look, self.model, reading, shared, reasons, explain)
             reasons = reasons + (worst or [])
-        rules = self._policy.rules
-        matched = rules.match(Places(reading, envelope, self._own_id)) if rules else frozenset()
+        matched: frozenset[int] = frozenset()
+        if rules := self._policy.rules:
+            whole = reading._replace(views=(*reading.views, *unscored))
+            matched = rules.match(Places(whole, envelope, self._own_id))
         case = case_of(reading, reasons, sample.signals, matched, self.learned.secret)
         wording = Wording(vector, reading.subject)
         audience = audience_of(envelope.recipients, reading, arriving)

@@ -121,13 +121,13 @@ def _same(one: Chosen, other: Chosen) -> bool:
     return a.charset == b.charset and a.raw.startswith(memoryview(b.raw)[b.start : b.end], a.start)
 
 
-def worth_opening(message: Message) -> Choice:
+def worth_opening(message: Message, images: bool = True) -> Choice:
     """The files in the order of the message, without copies.
 
     Of too many, those go first that can be read whole, then images that look like a code, and
     then the first and the last, because decoys may stand before what they hide or after it.
     """
-    found = list(_candidates(message))
+    found = [each for each in _candidates(message) if images or each[0].format != "image"]
 
     def rank(at: int) -> tuple[bool, int, int]:
         file, doubts = found[at]

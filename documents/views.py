@@ -36,16 +36,13 @@ def views_of(documents: Sequence[Document], reading: Reading) -> list[View]:
     return views
 
 
-def document_reasons(
-    chosen: Choice, documents: Sequence[Document], reading: Reading, quote: bool
-) -> list[Reason]:
+def unread_remarks(chosen: Choice, documents: Sequence[Document]) -> list[Reason]:
     """Honest mail has many photos too, so files that went unread are named but cost nothing."""
     unread = not chosen.complete or len(documents) < len(chosen.files)
-    remarks = [Reason("FILES_UNREAD", 0.0, "some documents or images were not opened")] * unread
-    return _code_reasons(documents, reading, quote) + remarks
+    return [Reason("FILES_UNREAD", 0.0, "some documents or images were not opened")] * unread
 
 
-def _code_reasons(documents: Sequence[Document], reading: Reading, quote: bool) -> list[Reason]:
+def code_reasons(documents: Sequence[Document], reading: Reading, quote: bool) -> list[Reason]:
     for document in documents:
         if len(reading.text) + len(document.text.strip()) >= FEW_WORDS:
             continue

@@ -65,7 +65,6 @@ class Policy:
         self.senders = SenderLists(config)
         self.rules = Rules(config.rules) if config.rules else None
         self.protection = Protection(config.protected) if config.protected != Protected() else None
-        self.reads_links = bool(self.rules and self.rules.read_links)
 
 
 def _overruling(name: str, text: str, spam: bool, gap: float) -> Reason:

@@ -114,7 +114,7 @@ class Rules:
             (rule, _Conditions(rule.when), _Conditions(rule.unless)) for rule in _with_doubts(rules)
         ]
         every = [each for _, *both in self._rules for each in both]
-        self.read_links = any(one.place == "link" for each in every for one in each.of_message)
+        self.places = frozenset(one.place for each in every for one in each.of_message)
         self._by_recipient = [each for each in every if each.recipient]
 
     def match(self, places: Places) -> frozenset[int]:

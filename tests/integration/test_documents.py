@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mailsift.config.settings import Config, Dns, Features
+from mailsift.config.settings import Config, Dns, Features, Rule
 from mailsift.documents import opening
 from mailsift.features.groups import slots_of
 from mailsift.mail.values import Envelope
@@ -74,6 +74,37 @@ def test_honest_codes_count_for_nothing(code, text):
 @pytest.mark.parametrize("options", [{"bias": -11.0}, {"bias": 16.0}, {"attachments": False}])
 def test_nothing_is_opened_where_it_cannot_matter(options):
     assert "OTHER_VIEW" not in names(pipeline(**options).judge(PITCH))
+
+
+def with_rule(**when):
+    return Config(dns=Dns(enabled=False), rules=(Rule(name="r", when=when, points=1.0),))
+
+
+@pytest.mark.parametrize("options", [{}, {"bias": -11.0}, {"bias": 16.0}, {"attachments": False}])
+@pytest.mark.parametrize(
+    ("when", "data"),
+    [
+        ({"text": "pay here"}, pdf("Pay here")),
+        ({"link": LINK}, pdf("See", LINK)),
+        ({"link": LINK}, qr_code(LINK)),
+    ],
+    ids=["text", "link", "code"],
+)
+def test_rules_see_into_documents_however_sure_the_model_is(options, when, data):
+    assert "RULE_R" in names(pipeline(with_rule(**when), **options).judge(carrying("a", data)))
+
+
+@pytest.mark.parametrize("options", [{}, {"bias": -11.0}, {"attachments": False}])
+@pytest.mark.parametrize("place", ["text", "link"])
+def test_a_rule_that_does_not_match_changes_no_score(options, place):
+    ruled = pipeline(with_rule(**{place: "nowhere"}), **options)
+    for raw in (PITCH, case("qr-code")):
+        assert ruled.judge(raw).reasons == pipeline(**options).judge(raw).reasons
+
+
+def test_no_image_is_opened_for_a_rule_on_text():
+    pipeline(with_rule(text="nowhere"), bias=-11.0).judge(case("qr-code"))
+    assert readers() == []
 
 
 @pytest.mark.parametrize("data", [pdf("See", LINK), pdf(LINK), qr_code(LINK)], ids=range(3))

@@ -21,7 +21,7 @@ from mailsift.policy.decision import Learned
 from mailsift.policy.refusal import Refusal
 from mailsift.reloading import Reloader
 from mailsift.service.snapshot import read_snapshot, write_snapshot
-from tests.support.made_files import carrying, pdf, qr_code, zipped
+from tests.support.made_files import carrying, zipped
 from tests.support.made_mail import examples, message
 
 MODEL = open_model(Config())
@@ -85,15 +85,6 @@ def test_each_condition(place, holds, fails):
 def test_a_bounce_is_not_an_unknown_sender():
     assert judge(rule("when.sender = '<>'"), sender="").action == "reject"
     assert judge(rule("when.sender = '<>'"), sender=None).action is None
-
-
-@pytest.mark.parametrize("kind", ["pdf", "code"])
-def test_links_in_documents_are_seen_however_sure_the_model_is(kind, monkeypatch):
-    link = "https://evil.test/pay"
-    raw = carrying("a", pdf("Hello", link) if kind == "pdf" else qr_code(link))
-    monkeypatch.setattr("mailsift.pipeline.SURELY_GOOD", 1e9)
-    verdict = judge(f"[[rules]]\nname = 'r'\npoints = 3\nwhen.link = '{link}'", raw)
-    assert {reason.name: reason.points for reason in verdict.reasons}["RULE_R"] == 3
 
 
 class Rescue:
