@@ -159,11 +159,15 @@ class Example(NamedTuple):
 Scan = Callable[[bytes, Envelope], Awaitable[Verdict]]
 
 
+Told = Literal["stored", "ignored", "failed"]  # only what failed is worth another try
+IGNORED_LESSON = "no lesson is taken from a test message, mailsift's own or an unreadable one"
+
+
 class Feedback(Protocol):
     """Where an entrance hands in what it learns. None of these raises, or holds mail up."""
 
-    async def tell(self, raw: bytes, spam: bool | None, user: str, source: str) -> bool:
-        """A user's lesson, or with None its end. Says whether it was stored."""
+    async def tell(self, raw: bytes, spam: bool | None, user: str, source: str) -> Told:
+        """A user's lesson, or with None its end."""
 
     async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> bool:
         """Mail for the honeypots that `envelope.recipients` names. Says whether it was kept."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ..learning import honeypots
 from ..learning.correspondents import note_sent
 from ..learning.teacher import Receipt, Teacher
-from ..mail.values import Envelope, Verdict
+from ..mail.values import Envelope, Told, Verdict
 from ..pipeline import Pipeline
 from ..store.database import Store
 from .store_thread import StoreThread
@@ -54,9 +54,10 @@ class Teaching:
             log.info("a lesson of %s: %s", user or "the admin", receipt.caveat)
         return receipt
 
-    async def tell(self, raw: bytes, spam: bool | None, user: str, source: str) -> bool:
-        receipt = await self.teach(raw, spam, user, source)
-        return receipt is not None and receipt.outcome != "ignored"
+    async def tell(self, raw: bytes, spam: bool | None, user: str, source: str) -> Told:
+        if not (receipt := await self.teach(raw, spam, user, source)):
+            return "failed"
+        return "ignored" if receipt.outcome == "ignored" else "stored"
 
     async def trap(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> bool:
         def catch(store: Store) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from ...config.settings import Rspamd
 from ...mail.raw_fields import END_OF_HEAD
 from ...mail.tagging import has_long_head
-from ...mail.values import Envelope, Verdict
+from ...mail.values import IGNORED_LESSON, Envelope, Verdict
 from ...pacing import aside
 from ..actions import OVERLOADED_REPLY, REJECT_REPLY, Action, decide
 from ..entrance import Entrance
@@ -109,7 +109,10 @@ class RspamdServer(Entrance):
         if not request.message.strip():
             raise RequestError(HTTPStatus.BAD_REQUEST, "the message is empty")
         user = teacher_of(request)
-        if not await self.feedback.tell(request.message, LESSONS[request.path], user, "rspamc"):
+        told = await self.feedback.tell(request.message, LESSONS[request.path], user, "rspamc")
+        if told == "ignored":
+            raise RequestError(HTTPStatus.BAD_REQUEST, IGNORED_LESSON)
+        if told == "failed":
             text = "the lesson was not stored: see mailsift's log"
             raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, text)
         return {"success": True}

@@ -9,11 +9,12 @@ import io
 import logging
 
 from ...mail.tagging import has_long_head
-from ...mail.values import Fate
+from ...mail.values import IGNORED_LESSON, Fate
 from ...pacing import aside
 from ..entrance import Entrance, Limit
 from ..link import Link
 from .protocol import (
+    EX_DATAERR,
     EX_NOPERM,
     EX_TEMPFAIL,
     EX_UNAVAILABLE,
@@ -181,6 +182,9 @@ class SpamdSession(Link):
         if not (feedback and self._server.config().learning.tell):
             raise RequestError(EX_UNAVAILABLE, "TELL is not enabled: set learning.tell")
         spam, user = read_lesson(request)
-        if not await feedback.tell(request.message, spam, user, "spamc"):
+        told = await feedback.tell(request.message, spam, user, "spamc")
+        if told == "ignored":
+            raise RequestError(EX_DATAERR, IGNORED_LESSON)
+        if told == "failed":
             raise RequestError(EX_TEMPFAIL, "the lesson was not stored: see mailsift's log")
         return reply_to_lesson(spam)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from mailsift.config.settings import Learning
 from tests.support.entrance import Recorder
+from tests.support.postfix import GTUBE
 from tests.support.smtp import HAM
 from tests.support.spamd import MESSAGE, OFFLINE, Spamd, request, spamc
 
@@ -33,6 +34,11 @@ def test_tell_is_refused_until_it_is_allowed(spamd):
 def test_a_lesson_that_was_not_stored_is_an_error(spamd):
     spamd.server.feedback.stores = False
     assert spamc(spamd, "-x", "-L", "spam")[0] != 0
+
+
+def test_a_lesson_that_can_never_be_taken_is_no_temporary_failure(spamd):
+    headers = "Message-class: spam", "Set: local", "User: ann"
+    assert spamd.ask(request("TELL", MESSAGE + GTUBE, *headers)).split()[1] == b"65"
 
 
 @pytest.mark.parametrize(

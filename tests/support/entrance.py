@@ -1,5 +1,7 @@
 """A `Feedback` that remembers what an entrance hands in."""
 
+from mailsift.mail.values import GTUBE
+
 
 class Recorder:
     def __init__(self):
@@ -8,7 +10,9 @@ class Recorder:
 
     async def tell(self, raw, spam, user, source):
         self.told.append((raw, spam, user))
-        return self.stores
+        if GTUBE.encode() in raw:
+            return "ignored"
+        return "stored" if self.stores else "failed"
 
     async def trap(self, raw, envelope, verdict):
         self.trapped.append((raw, envelope.recipients))

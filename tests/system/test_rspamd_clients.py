@@ -17,6 +17,7 @@ from tests.support import needs
 from tests.support.cli import letter
 from tests.support.daemon import Site
 from tests.support.exim import CONFIG, REFUSED
+from tests.support.postfix import GTUBE
 from tests.support.rspamd import HAM, PASSWORD, SPAM, Listener, rspamc, unpacked
 from tests.support.spamd import MESSAGE
 from tests.support.waiting import eventually
@@ -159,33 +160,97 @@ def test_opensmtpds_filter_signs_our_own_mail(listener, login, network, top, sel
     assert all(signed.verify(n, lambda name, timeout: record) for n in range(count))
 
 
-def test_the_curl_script_teaches_the_daemon_for_one_user(tmp_path):
-    needs.program("curl")
-    site, password, script = Site(tmp_path), tmp_path / "password", tmp_path / "mailsift-learn"
-    password.write_bytes(b"\xef\xbb\xbf$ecret `x`\r\n")
-    site.config.write_text(
-        'workers = 1\ndns.enabled = false\nstate_dir = "state"\n'
-        '[rspamd]\nlisten = "127.0.0.1:0"\npassword_file = "password"\n'
-    )
+class CurlScript:
+    """mailsift-learn-http as the manual installs it, and a daemon for it."""
 
-    def learn():
-        command = ["env", "-i", "/bin/sh", script, "spam", "ann@example.org"]
-        return subprocess.run(command, input=letter(False), capture_output=True, check=True).stderr
-
-    def action(user):
-        return json.loads(rspamc(where, "--json", "-d", user, message=letter(False)))["action"]
-
-    try:
-        site.start()
-        where = re.search(r"listening on (127.0.0.1:\d+)", site.log_file.read_text())[1]
+    def __init__(self, folder):
+        needs.program("curl")
+        self.site, self.password = Site(folder), folder / "password"
+        self.spool, self._script = folder / "waiting", folder / "mailsift-learn"
+        self.password.write_bytes(b"\xef\xbb\xbf$ecret `x`\r\n")
+        self._port = 0
+        self.start()
         text = (needs.ROOT / "integrations/dovecot/mailsift-learn-http").read_text()
-        text = text.replace("/etc/dovecot/mailsift-password", str(password))
-        script.write_text(text.replace("mailsift:11333", where))
-        assert action("ann@example.org") == "no action"
-        assert learn() == b""
-        eventually(lambda: action("ann@example.org") == "add header")
-        assert action("bob@example.org") == "no action"
-    finally:
-        site.process.terminate()
-        site.process.wait(30)
-    assert b"the lesson was not taken" in learn()
+        text = text.replace("/etc/dovecot/mailsift-password", str(self.password))
+        text = text.replace("/var/tmp/mailsift-lessons-$(id -u)", str(self.spool))
+        self._script.write_text(text.replace("mailsift:11333", f"127.0.0.1:{self._port}"))
+
+    def start(self):
+        self.site.config.write_text(
+            'workers = 1\ndns.enabled = false\nstate_dir = "state"\n'
+            f'[rspamd]\nlisten = "127.0.0.1:{self._port}"\npassword = "$ecret `x`"\n'
+        )
+        self.site.log_file.unlink(missing_ok=True)
+        self.site.start()
+        self._port = re.search(r"listening on 127.0.0.1:(\d+)", self.site.log_file.read_text())[1]
+
+    def stop(self):
+        self.site.process.terminate()
+        self.site.process.wait(30)
+
+    def move(self, label, user, message=None):
+        command = ["env", "-i", "/bin/sh", self._script, label, user]
+        message = letter(False) if message is None else message
+        return subprocess.run(command, input=message, capture_output=True, check=True).stderr
+
+    def drain(self):
+        """What the script says while someone else moves mail until no lesson waits."""
+        said = []
+
+        def is_drained():
+            said.append(self.move("ham", "eve@example.org"))
+            return not any(self.spool.iterdir())
+
+        eventually(is_drained)
+        return b"".join(said)
+
+    def tags_for(self, user):
+        answer = rspamc(f"127.0.0.1:{self._port}", "--json", "-d", user, message=letter(False))
+        return json.loads(answer)["action"] == "add header"
+
+
+@pytest.fixture
+def script(tmp_path):
+    script = CurlScript(tmp_path)
+    yield script
+    script.stop()
+
+
+def test_the_curl_script_teaches_the_daemon_for_one_user(script):
+    assert not script.tags_for("ann@example.org")
+    assert script.move("spam", "ann@example.org") == b""
+    eventually(lambda: script.tags_for("ann@example.org"))
+    assert not script.tags_for("bob@example.org")
+    assert list(script.spool.iterdir()) == []
+
+
+def test_the_curl_script_keeps_lessons_in_order_while_the_daemon_is_down(script):
+    script.stop()
+    for label, user in [("spam", "ann"), ("ham", "ann"), ("ham", "bob"), ("spam", "bob")]:
+        assert b"lessons wait" in script.move(label, f"{user}@example.org")
+    assert script.spool.stat().st_mode & 0o777 == 0o700
+    script.start()
+    assert script.drain() == b""
+    eventually(lambda: script.tags_for("bob@example.org"))
+    assert not script.tags_for("ann@example.org")
+
+
+@pytest.mark.parametrize("hopeless", [b"", b"Subject: test\n\n" + GTUBE], ids=["empty", "test"])
+def test_the_curl_script_outlasts_a_wrong_password_and_a_hopeless_lesson(script, hopeless):
+    right = script.password.read_bytes()
+    script.password.write_text("wrong")
+    assert b"401" in script.move("spam", "bob@example.org", hopeless)
+    assert b"401" in script.move("spam", "ann@example.org")
+    script.password.write_bytes(right)
+    assert b"refused (HTTP status 400)" in script.drain()
+    eventually(lambda: script.tags_for("ann@example.org"))
+
+
+def test_the_curl_script_writes_no_mail_through_a_link(script, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    script.spool.symlink_to(elsewhere)
+    assert script.move("spam", "ann@example.org") == b""
+    eventually(lambda: script.tags_for("ann@example.org"))
+    script.stop()
+    assert b"the lesson is lost" in script.move("ham", "ann@example.org")
+    assert list(elsewhere.iterdir()) == []
