@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -296,12 +297,23 @@ def test_a_missing_library_is_an_error(new_reader, monkeypatch, tmp_path):
         open_documents(chosen(docx("Pay now")))
 
 
+def kill_with_children(reader):
+    """A child that has just been forked holds the reader's socket, so that it seems alive."""
+    os.kill(reader, signal.SIGSTOP)
+    os.waitid(os.P_PID, reader, os.WSTOPPED)
+    children = Path(f"/proc/{reader}/task/{reader}/children").read_text().split()
+    handles = [os.pidfd_open(int(pid)) for pid in (reader, *children)]
+    os.killpg(reader, signal.SIGKILL)
+    for handle in handles:
+        select.select([handle], [], [])
+        os.close(handle)
+
+
 def test_a_reader_is_used_again_and_replaced_when_it_has_died(new_reader):
     assert open_documents(chosen(PAY)) == [PAID]
     [first] = readers()
     assert (open_documents(chosen(PAY)), readers()) == ([PAID], [first])
-    os.kill(first, signal.SIGKILL)
-    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+    kill_with_children(first)
     assert open_documents(chosen(PAY)) == [PAID]
     opening.end_reader()
     assert readers() == []
