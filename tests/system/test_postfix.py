@@ -109,7 +109,8 @@ def test_each_message_arrives_once_with_one_verdict(run):
 
 
 def _events(maillog):
-    return re.sub(r".*message-id=.*", "", maillog)
+    """Postfix doubts the clock if a second turns just as it makes its first queue file."""
+    return re.sub(r".*(message-id=|file system clock is|resetting file time stamps).*", "", maillog)
 
 
 def test_public_mail_was_among_them(run):
