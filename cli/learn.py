@@ -14,6 +14,7 @@ import click
 from ..errors import MailsiftError
 from ..mail.printable import printable
 from ..mail.values import LONGEST_USER
+from ..sources.folders import is_for_good_mail
 from ..sources.messages import Sources
 from .common import FILE, Setup, setup_options, warn
 
@@ -38,6 +39,12 @@ _RECEIPTS = {
 @click.option("--forget", is_flag=True, help="Take back the lessons on this mail.")
 @click.option("--user", metavar="ADDRESS", help="Whose lesson it is. Default: the whole site's.")
 @click.option(
+    "--moved-to",
+    default="",
+    metavar="FOLDER",
+    help="Where it went from Junk. A bin or another spam folder teaches nothing. Needs --ham.",
+)
+@click.option(
     "--socket",
     type=FILE,
     metavar="PATH",
@@ -56,6 +63,7 @@ def learn(
     ham: bool,
     forget: bool,
     user: str | None,
+    moved_to: str,
     socket: Path | None,
     spool: Path | None,
 ) -> None:
@@ -72,6 +80,11 @@ def learn(
         raise MailsiftError("--socket needs --user: only the admin gives lessons for the site")
     if spool and not socket:
         raise MailsiftError("--spool needs --socket")
+    if moved_to and not ham:
+        raise MailsiftError("--moved-to needs --ham")
+    if not is_for_good_mail(moved_to):
+        click.echo(printable(f"no lesson, as {moved_to} is not a folder for good mail"))
+        return
     lesson, label = None if forget else spam, "spam" if spam else "ham"
     with Sources() as reader, _teacher(setup, socket, spool, lesson, user or "") as teach:
         for name, raw in reader.each(sources):

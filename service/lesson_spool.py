@@ -20,6 +20,7 @@ import msgspec
 
 from ..config.settings import Config
 from ..mail.values import LONGEST_USER
+from ..sources.folders import is_for_good_mail
 from .lesson_socket import MOST_BYTES
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ _LONGEST_REQUEST = 4096
 class Request(msgspec.Struct):
     spam: bool | None  # None forgets
     user: Annotated[str, msgspec.Meta(max_length=LONGEST_USER)]
+    moved_to: str = ""  # the folder, if the mail has left Junk
 
 
 def leave(folder: Path, raw: bytes, spam: bool | None, user: str) -> None:
@@ -101,7 +103,8 @@ class LessonSpool:
                     continue
                 if request.user in held_up:
                     continue
-                if await self._teaching.teach(raw, request.spam, request.user, "imap"):
+                discarded = request.spam is False and not is_for_good_mail(request.moved_to)
+                if discarded or await self._teaching.teach(raw, request.spam, request.user, "imap"):
                     path.unlink()
                 else:
                     held_up.add(request.user)

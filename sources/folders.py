@@ -94,6 +94,11 @@ def role_of(names: list[str], uses: SpecialUse) -> Role:
     return "inbox" if not names or _INBOX.fullmatch(names[-1]) else "ham"
 
 
+def is_for_good_mail(mailbox: str) -> bool:
+    """If not, a move from Junk into this folder throws the mail away, and is no rescue."""
+    return role_of(mailbox_names(mailbox), {}) in ("inbox", "ham")
+
+
 def mailbox_names(mailbox: str) -> list[str]:
     """The parts of a name that Dovecot gave, whichever separator it uses, in lower case."""
     return [name.lower() for name in _composed(re.split(r"[./]", mailbox))]

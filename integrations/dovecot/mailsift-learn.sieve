@@ -14,7 +14,8 @@ if string "${to}" "Junk" {
     stop;
 }
 
-# Mail that is thrown away, or sorted within Junk, has not been rescued.
+# Mail that is thrown away, or sorted within Junk, has not been rescued. The usual such moves end
+# here, and mailsift knows what those folders are called in other clients and languages.
 if string :matches "${to}" ["INBOX.*", "INBOX/*"] { set "name" "${1}"; } else { set "name" "${to}"; }
 if anyof (
     string :comparator "i;ascii-casemap" :matches "${name}"
@@ -25,4 +26,4 @@ if anyof (
 ) {
     stop;
 }
-pipe :copy "mailsift-learn" ["ham", "${user}"];
+pipe :copy "mailsift-learn" ["ham", "${user}", "${to}"];

@@ -14,6 +14,7 @@ from ...mail.raw_fields import END_OF_HEAD
 from ...mail.tagging import has_long_head
 from ...mail.values import IGNORED_LESSON, Envelope, Verdict
 from ...pacing import aside
+from ...sources.folders import is_for_good_mail
 from ..actions import OVERLOADED_REPLY, REJECT_REPLY, Action, decide
 from ..entrance import Entrance
 from ..own_mail import departed, prepare
@@ -108,8 +109,10 @@ class RspamdServer(Entrance):
             raise too_big(self.config().limits.message_size)
         if not request.message.strip():
             raise RequestError(HTTPStatus.BAD_REQUEST, "the message is empty")
-        user = teacher_of(request)
-        told = await self.feedback.tell(request.message, LESSONS[request.path], user, "rspamc")
+        spam, user = LESSONS[request.path], teacher_of(request)
+        if not (spam or is_for_good_mail(request.first("moved-to") or "")):
+            return {"success": True}
+        told = await self.feedback.tell(request.message, spam, user, "rspamc")
         if told == "ignored":
             raise RequestError(HTTPStatus.BAD_REQUEST, IGNORED_LESSON)
         if told == "failed":

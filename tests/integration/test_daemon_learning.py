@@ -131,6 +131,7 @@ def test_check_and_filter_apply_lessons_but_make_no_store(site):
 def test_learn_refuses_what_is_unclear(site):
     assert "one of" in refusal(learn(site, "--spam", "--ham"))
     assert "not an address" in refusal(learn(site, "--spam", "--user", " "))
+    assert "needs --ham" in refusal(learn(site, "--spam", "--moved-to", "Junk"))
     absent = ("--spam", "--socket", site.folder / "learn")
     assert "needs --user" in refusal(learn(site, *absent))
     assert "nothing listens" in refusal(learn(site, *absent, "--user", USER))

@@ -27,9 +27,9 @@ def places(copies):
     return [place for place, _ in copies]
 
 
-def test_a_move_made_while_mailsift_is_down_is_the_only_lesson_taken_from_the_spool(seen):
-    assert places(seen["first"]) == ["alice/Junk"]
-    assert seen["waiting"] == 1
+def test_a_rescue_made_while_mailsift_is_down_is_the_only_lesson_taken_from_the_spool(seen):
+    assert places(seen["first"]) == ["alice/Junk", "bob/Junk"]
+    assert seen["waiting"] == 5  # of which four are Bob's moves to a bin
     assert seen["lessons"] == [["alice@example.test", 0]]
 
 

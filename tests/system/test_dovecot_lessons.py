@@ -59,11 +59,11 @@ def test_moving_it_back_undoes_the_lesson(seen):
 
 
 def test_emptying_junk_teaches_nothing(seen):
-    assert seen["binned"] == [[ALICE, 1]]
+    assert seen["binned"] == {folder: [[ALICE, 1]] for folder in seen["binned"]}
     assert seen["emptied"] == [[ALICE, 0]]
 
 
-def test_junk_to_archive_teaches_ham(seen):
+def test_a_move_from_junk_to_a_users_own_folder_teaches_ham(seen):
     assert seen["archived"] == [[ALICE, 0], [ALICE, 0]]
 
 

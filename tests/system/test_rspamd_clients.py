@@ -188,8 +188,8 @@ class CurlScript:
         self.site.process.terminate()
         self.site.process.wait(30)
 
-    def move(self, label, user, message=None):
-        command = ["env", "-i", "/bin/sh", self._script, label, user]
+    def move(self, label, user, message=None, to=()):
+        command = ["env", "-i", "/bin/sh", self._script, label, user, *to]
         message = letter(False) if message is None else message
         return subprocess.run(command, input=message, capture_output=True, check=True).stderr
 
@@ -222,6 +222,17 @@ def test_the_curl_script_teaches_the_daemon_for_one_user(script):
     eventually(lambda: script.tags_for("ann@example.org"))
     assert not script.tags_for("bob@example.org")
     assert list(script.spool.iterdir()) == []
+
+
+def test_the_curl_script_tells_a_rescue_from_a_move_to_a_bin(script):
+    for user in ("ann@example.org", "bob@example.org"):
+        script.move("spam", user)
+    eventually(lambda: script.tags_for("bob@example.org"))
+    for folder in ("Gelöschte Elemente", "INBOX.Junk E-mail", "Корзина/2026"):
+        assert script.move("ham", "ann@example.org", to=[folder]) == b""
+    assert script.move("ham", "bob@example.org", to=["Verträge\r\nMoved-To: Trash"]) == b""
+    eventually(lambda: not script.tags_for("bob@example.org"))
+    assert script.tags_for("ann@example.org")
 
 
 def test_the_curl_script_keeps_lessons_in_order_while_the_daemon_is_down(script):

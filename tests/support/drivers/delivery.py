@@ -17,6 +17,7 @@ from tests.support.dns import Stub, txt
 from tests.support.dovecot import Dovecot
 from tests.support.drivers.dovecot import FULL, GTUBE, QUOTA
 from tests.support.drivers.dovecot_lessons import (
+    CLIENTS_BINS,
     CONFIG,
     RUN,
     STATE,
@@ -116,10 +117,13 @@ def main(version):
         relay = f'delivery.relay = "{dovecot.lmtp_address}"'
         CONFIG.write_text(f'{SETTINGS}{relay}\ndns.resolver = "{dns.address}"\n')
         with daemon():
-            seen["first"] = deliver(dovecot, 1, ["alice"])
+            seen["first"] = deliver(dovecot, 1, ["alice", "bob"], 2)
             seen["doctor"] = mailsift("doctor", "--config", CONFIG).stdout.decode()
         with dovecot.imap(ALICE) as imap:
             move(imap, "Junk", "INBOX")
+        with dovecot.imap(BOB) as imap:
+            for target in CLIENTS_BINS:
+                move(imap, "Junk", target, "COPY")
         seen["waiting"] = len(list(SPOOL.iterdir()))
         (SPOOL / "0-link.lesson").symlink_to(CONFIG)
         (SPOOL / "0-site.lesson").write_text('{"spam": true, "user": " ", "size": 2}\nhi')

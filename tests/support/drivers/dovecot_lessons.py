@@ -21,6 +21,8 @@ from tests.support.drivers.postfix import POSTFIX, wait_until
 
 ALICE, BOB, ODD = "alice@example.test", "bob@example.test", "--ham $(id);x"
 STATE, RUN, CONFIG = POSTFIX / "state", POSTFIX / "run", POSTFIX / "mailsift.toml"
+# As IMAP writes them. Dovecot marks none of them as special.
+CLIENTS_BINS = ("Gel&APY-schte Elemente", "Junk E-mail", "&BBoEPgRABDcEOAQ9BDA-", 'Corbeille.\\"a')
 EXTRA = """
 auth_username_chars =
 service auth {
@@ -29,7 +31,7 @@ service auth {
   }
 }
 namespace inbox {
-  mailbox Papierkorb {
+  mailbox Oubliette {
     special_use = \\Trash
   }
 }
@@ -150,10 +152,11 @@ def main(version):
             move(imap, "INBOX", "Junk")
             time.sleep(2)  # the promised time for a lesson to reach every worker
             seen["taught"] = deliver(dovecot, 2)
-            bins = ("Trash", "Deleted Items", "deleted messages", "Trash.Old", "Papierkorb")
-            for target in bins:
+            bins = ("Trash", "Deleted Items", "deleted messages", "Trash.Old", "Oubliette")
+            seen["binned"] = {}
+            for target in (*bins, *CLIENTS_BINS):
                 move(imap, "Junk", target, "COPY")
-            seen["binned"] = lessons()
+                seen["binned"][target] = lessons()
             move(imap, "Junk", "INBOX")
             seen["rescued"] = lessons()
             time.sleep(2)
@@ -161,7 +164,7 @@ def main(version):
             move(imap, "Junk", "Junk", "COPY")
             move(imap, "Junk", "Trash")
             seen["emptied"] = lessons()
-            move(imap, "Junk", "Archive")
+            move(imap, "Junk", 'Vertr&AOQ-ge \\"$(id)\\"')
             seen["archived"] = lessons()
             with dovecot.imap(f'"{ODD}"') as odd:
                 odd.append("Junk", None, None, campaign(4))
